@@ -16,12 +16,17 @@ endif()
 
 set(TRACE_PREBUILT_COMPILER "" CACHE FILEPATH
     "A self-contained compiler library to use instead of building one, so that MLIR is not needed")
+set(TRACE_SANITIZE "" CACHE STRING "What to give Clang's -fsanitize, such as address,undefined")
 option(TRACE_WHEEL "Link MLIR into the compiler, and install as a Python package" OFF)
 option(TRACE_CCACHE "Compile through ccache, sharing its results with other checkouts" OFF)
 option(BUILD_TESTING "Build the tests and the stand-in CUDA driver, which need GoogleTest" ON)
 
 if(TRACE_CCACHE)
   set(CMAKE_CXX_COMPILER_LAUNCHER ${PROJECT_SOURCE_DIR}/cmake/ccache-launcher)
+endif()
+
+if(TRACE_SANITIZE)
+  include(cmake/Sanitize.cmake)
 endif()
 
 if(NOT Python_EXECUTABLE AND EXISTS ${PROJECT_SOURCE_DIR}/.venv/bin/python)
