@@ -38,6 +38,10 @@ def _use_context():
     _call("cuCtxSetCurrent", _create("cuDevicePrimaryCtxRetain", _driver().standInCurrentDevice()))
 
 
+def context():
+    return _create("cuCtxGetCurrent").value
+
+
 @contextlib.contextmanager
 def _setting(setter, value, afterwards):
     setter(value)

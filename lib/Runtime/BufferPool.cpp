@@ -1,10 +1,10 @@
 #include "BufferPool.h"
 
+#include "trace/Runtime/ForkSafeMutex.h"
 #include "trace/Runtime/Runtime.h"
 
 #include <bit>
 #include <list>
-#include <pthread.h>
 #include <sys/mman.h>
 
 namespace trace {
@@ -14,12 +14,7 @@ namespace {
 class BufferPool final : public c10::Allocator {
 public:
   static BufferPool &get() {
-    // Never destroyed, as tensors may outlive static objects.
-    static BufferPool *pool = [] {
-      pthread_atfork([] { get().mutex.lock(); }, [] { get().mutex.unlock(); },
-                     [] { get().mutex.unlock(); });
-      return new BufferPool;
-    }();
+    static auto *pool = new BufferPool; // never destroyed, as tensors may outlive static objects
     return *pool;
   }
 
@@ -31,6 +26,7 @@ public:
     auto found = std::ranges::find(idle, size, &Block::size);
     if (found == idle.end())
       found = addBlock(size);
+    isStarved = false;
     idleBytes -= size;
     busyBytes += size;
     busy.splice(busy.begin(), idle, found);
@@ -63,10 +59,17 @@ private:
     trimTo(allowed - std::min(allowed, busyBytes + size));
     const size_t alignment = size >= hugePage ? hugePage : 1,
                  mapped = size + alignment + maxStagger;
-    void *mapping =
-        mmap(nullptr, mapped, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    TORCH_CHECK_WITH(OutOfMemoryError, mapping != MAP_FAILED, "Trace cannot allocate ", size,
-                     " bytes");
+    auto map = [&] {
+      return mmap(nullptr, mapped, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    };
+    void *mapping = map();
+    if (mapping == MAP_FAILED) {
+      trimTo(0);
+      peakBytes = busyBytes;
+      mapping = map();
+    }
+    isStarved = mapping == MAP_FAILED;
+    TORCH_CHECK_WITH(OutOfMemoryError, !isStarved, "Trace cannot allocate ", size, " bytes");
     auto *data = static_cast<char *>(mapping);
     data += -reinterpret_cast<uintptr_t>(data) % alignment;
     if (size >= hugePage)
@@ -93,11 +96,15 @@ private:
     pool.busyBytes -= block.size;
     pool.idleBytes += block.size;
     pool.idle.splice(pool.idle.begin(), pool.busy, block.self);
+    if (pool.isStarved)
+      pool.trimTo(0);
   }
 
-  std::mutex mutex;
+  ForkSafeMutex<BufferPool> mutex;
   std::list<Block> busy, idle; // most recently freed first
   size_t busyBytes = 0, idleBytes = 0, peakBytes = 0, blocksMade = 0;
+  /// The latest request failed, so what the failed step frees goes back to the system.
+  bool isStarved = false;
 };
 
 } // namespace

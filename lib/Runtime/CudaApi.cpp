@@ -56,6 +56,12 @@ void CudaApi::check(int status, std::string_view action, std::string_view detail
   throw c10::AcceleratorError({__func__, __FILE__, __LINE__}, status, message);
 }
 
+bool CudaApi::isCapturing(void *stream) const {
+  int status = 0;
+  check(cuStreamIsCapturing(stream, &status), "query", "the stream");
+  return status != 0;
+}
+
 int CudaApi::ordinalOf(c10::Device device) const {
   if (!device.is_cpu())
     return device.index();
@@ -84,6 +90,21 @@ void CudaApi::declare(const c10::Storage &storage, const void *address, size_t b
   declareBuffer(
       address, bytes, [](void *owner) { delete static_cast<c10::Storage *>(owner); },
       new c10::Storage(storage));
+}
+
+CurrentContext::CurrentContext(void *context) {
+  const CudaApi &api = CudaApi::get();
+  void *current = nullptr;
+  api.check(api.cuCtxGetCurrent(&current), "get", "the context");
+  if (current == context)
+    return;
+  api.check(api.cuCtxSetCurrent(context), "set", "the context");
+  displaced = current;
+}
+
+CurrentContext::~CurrentContext() {
+  if (displaced)
+    CudaApi::get().cuCtxSetCurrent(displaced);
 }
 
 } // namespace trace

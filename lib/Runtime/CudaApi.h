@@ -30,6 +30,8 @@ public:
   TRACE_ENTRY(cuDevicePrimaryCtxRetain, void **, int);
   TRACE_ENTRY(cuCtxGetCurrent, void **);
   TRACE_ENTRY(cuCtxSetCurrent, void *);
+  TRACE_ENTRY(cuCtxSynchronize, void);
+  TRACE_ENTRY(cuModuleUnload, void *);
   TRACE_ENTRY(cuModuleLoadDataEx, void **, const void *, unsigned, int *, void **);
   TRACE_ENTRY(cuModuleGetFunction, void **, void *, const char *);
   TRACE_ENTRY(cuOccupancyMaxActiveBlocksPerMultiprocessor, int *, void *, int, size_t);
@@ -52,12 +54,26 @@ public:
 
   /// Turns a failure into the exception that PyTorch raises for it.
   void check(int status, std::string_view action, std::string_view detail) const;
+  bool isCapturing(void *stream) const;
 
   // The stand-in driver plays PyTorch's part in these, as its tensors are on the CPU.
   int ordinalOf(c10::Device device) const;
   void *currentStream(c10::Device device) const;
   /// Tells the stand-in driver that the next launch may touch these bytes of `storage`.
   void declare(const c10::Storage &storage, const void *address, size_t bytes) const;
+};
+
+/// While it lives, the context is this thread's. PyTorch works in each device's primary context,
+/// but the engine's threads may have none yet, and the caller may have pushed another.
+class CurrentContext {
+public:
+  explicit CurrentContext(void *context);
+  ~CurrentContext();
+  CurrentContext(const CurrentContext &) = delete;
+  CurrentContext &operator=(const CurrentContext &) = delete;
+
+private:
+  void *displaced = nullptr;
 };
 
 /// While it lives, this thread may load and unload things without spoiling a stream capture.

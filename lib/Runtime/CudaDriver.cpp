@@ -1,6 +1,5 @@
 #include "CudaDriver.h"
 
-#include <ATen/EmptyTensor.h>
 #include <ATen/ceil_div.h>
 
 namespace trace {
@@ -8,38 +7,6 @@ namespace {
 
 int64_t addressOf(const at::Tensor &tensor) {
   return reinterpret_cast<int64_t>(tensor.const_data_ptr());
-}
-
-/// PyTorch works in each device's primary context, but a thread that has only set the device, as
-/// the autograd engine's have, may not have made it current yet.
-void makeCurrent(void *context) {
-  const CudaApi &api = CudaApi::get();
-  void *current = nullptr;
-  api.check(api.cuCtxGetCurrent(&current), "get", "the context");
-  if (current != context)
-    api.check(api.cuCtxSetCurrent(context), "set", "the context");
-}
-
-/// Modules are never unloaded, since a graph that the user captured may outlive its program.
-/// Equal programs share one, so compiling again adds none.
-void *moduleFor(void *context, const std::string &ptx) {
-  static std::mutex mutex;
-  static std::map<std::pair<void *, std::string>, void *> modules;
-  const std::scoped_lock lock(mutex);
-  void *&module = modules[{context, ptx}];
-  if (module)
-    return module;
-  constexpr int errorLog = 5, errorLogSize = 6;
-  std::array<char, 4096> log{};
-  std::array options = {errorLog, errorLogSize};
-  // NOLINTNEXTLINE(performance-no-int-to-ptr): the API passes numbers as pointers
-  std::array<void *, 2> values = {log.data(), reinterpret_cast<void *>(log.size() - 1)};
-  const CudaApi &api = CudaApi::get();
-  void *made = nullptr;
-  const int status =
-      api.cuModuleLoadDataEx(&made, ptx.c_str(), options.size(), options.data(), values.data());
-  api.check(status, "load its kernels", log.data());
-  return module = made;
 }
 
 /// Each chunk gets the same number of workers, which stride over the rows. A worker keeps what all
@@ -54,24 +21,19 @@ int64_t countWorkers(const Kernel &kernel, int64_t resident, const Symbols &symb
   return chunks * std::min(rows, wave * at::ceil_div<int64_t>(rows, wave * maxRowsEach));
 }
 
-/// A kernel's operand can be misplaced only if the program was given it: a CPU scalar, or a view at
-/// an odd offset.
-at::Tensor moved(const at::Tensor &tensor, c10::Device device) {
-  if (tensor.device() == device || tensor.numel() != 1)
-    return copyInto(Layout(tensor), tensor, device);
-  // A copy from the host would wait for the stream, and could not be captured.
-  const at::AutoDispatchBelowADInplaceOrView belowAutograd;
-  return allocate(Layout(tensor), device).fill_(tensor.item());
-}
-
 } // namespace
 
-CudaModule::Loaded &CudaModule::loadedOn(int ordinal) {
+bool isMisplaced(const at::Tensor &tensor, c10::Device device) {
+  return tensor.device() != device || addressOf(tensor) % gpuBufferAlignment != 0;
+}
+
+CudaModule::Loaded &CudaModule::loadedOn(c10::Device place) {
+  const CudaApi &api = CudaApi::get();
+  const int ordinal = api.ordinalOf(place);
   const std::scoped_lock lock(mutex);
   std::unique_ptr<Loaded> &known = devices[ordinal];
   if (known)
     return *known;
-  const CudaApi &api = CudaApi::get();
   int device = 0;
   api.check(api.cuInit(0), "start", "the driver");
   api.check(api.cuDeviceGet(&device, ordinal), "find", "the device");
@@ -89,12 +51,14 @@ CudaModule::Loaded &CudaModule::loadedOn(int ordinal) {
   const RelaxedCapture relaxed;
   auto loaded = std::make_unique<Loaded>();
   api.check(api.cuDevicePrimaryCtxRetain(&loaded->context, device), "get", "the context");
-  makeCurrent(loaded->context);
-  void *module = program.kernels.empty() ? nullptr : moduleFor(loaded->context, program.ptx);
+  const CurrentContext current(loaded->context);
+  if (!program.kernels.empty())
+    loaded->module = loadModule(loaded->context, program.ptx,
+                                /*mayWait=*/!api.isCapturing(api.currentStream(place)));
   for (const Kernel &kernel : program.kernels) {
     Entry &entry = loaded->entries.emplace_back();
-    api.check(api.cuModuleGetFunction(&entry.function, module, kernel.name.c_str()), "find",
-              kernel.name);
+    api.check(api.cuModuleGetFunction(&entry.function, loaded->module->handle, kernel.name.c_str()),
+              "find", kernel.name);
     int blocks = 0;
     api.check(api.cuOccupancyMaxActiveBlocksPerMultiprocessor(&blocks, entry.function,
                                                               int(kernel.threadsPerBlock), 0),
@@ -107,16 +71,16 @@ CudaModule::Loaded &CudaModule::loadedOn(int ordinal) {
 }
 
 CudaLauncher::CudaLauncher(CudaModule &module, c10::Device device)
-    : program(module.program), device(device), loaded(module.loadedOn(api.ordinalOf(device))) {}
+    : program(module.program), device(device), loaded(module.loadedOn(device)) {}
 
 void CudaLauncher::findStream() {
-  makeCurrent(loaded.context);
+  context.emplace(loaded.context);
   stream = api.currentStream(device);
-  int capturing = 0;
-  if (program.cudaGraphs)
-    api.check(api.cuStreamIsCapturing(*stream, &capturing), "query", "the stream");
+  const bool isCapturing = api.isCapturing(stream);
+  if (isCapturing)
+    loaded.module->wasCaptured = true;
   // A capture records kernels, and cannot record the launch of a graph.
-  usesGraphs = program.cudaGraphs && capturing == 0;
+  usesGraphs = program.cudaGraphs && !isCapturing;
 }
 
 void CudaLauncher::launch(unsigned index, std::span<const Slot> operands,
@@ -129,15 +93,16 @@ void CudaLauncher::launch(unsigned index, std::span<const Slot> operands,
                                                kernel.threadsPerBlock / kernel.threadsPerWorker);
   if (blocks == 0)
     return;
-  if (!stream)
+  TORCH_CHECK(blocks <= INT32_MAX, kernel.name, " needs ", blocks, " blocks, more than a grid has");
+  if (!context)
     findStream();
   c10::SmallVector<const at::Tensor *, 16> buffers;
   std::list<at::Tensor> copies;
   for (Slot slot : operands) {
     const at::Tensor *&buffer = buffers.emplace_back(&slots[slot]);
-    if (buffer->device() != device || addressOf(*buffer) % gpuBufferAlignment != 0) {
+    if (isMisplaced(*buffer, device)) {
       submit(); // the copy is work in the stream too
-      buffer = &copies.emplace_back(moved(*buffer, device));
+      buffer = &copies.emplace_back(copyInto(Layout(*buffer), *buffer, device));
     }
   }
   pending.push_back({entry.function, unsigned(blocks), kernel.threadsPerBlock, {}});
@@ -146,9 +111,7 @@ void CudaLauncher::launch(unsigned index, std::span<const Slot> operands,
     pending.back().arguments.push_back(addressOf(*buffer));
     if (!usesGraphs && !device.is_cpu())
       continue;
-    held.push_back({buffer->storage(), buffer->const_data_ptr(),
-                    at::detail::computeStorageNbytes(buffer->sizes(), buffer->strides(),
-                                                     buffer->element_size())});
+    held.push_back({buffer->storage(), buffer->const_data_ptr(), bytesOf(*buffer)});
     heldBytes += held.back().bytes;
   }
   pending.back().arguments.append(symbols);
@@ -157,17 +120,17 @@ void CudaLauncher::launch(unsigned index, std::span<const Slot> operands,
 }
 
 void CudaLauncher::submit() {
-  if (pending.empty() || !stream)
+  if (pending.empty())
     return;
   if (device.is_cpu())
     for (const Buffer &buffer : held)
       api.declare(buffer.storage, buffer.address, buffer.bytes);
   if (pending.size() > 1) {
-    loaded.graphs.launch({pending.data(), pending.size()}, submitted, *stream);
+    loaded.graphs.launch({pending.data(), pending.size()}, submitted, stream);
   } else {
     c10::SmallVector<void *, 16> parameters;
     const CudaApi::KernelNode node = pending.front().describe(parameters);
-    api.check(api.cuLaunchKernel(node.function, node.grid[0], 1, 1, node.block[0], 1, 1, 0, *stream,
+    api.check(api.cuLaunchKernel(node.function, node.grid[0], 1, 1, node.block[0], 1, 1, 0, stream,
                                  node.parameters, nullptr),
               "launch", latestName);
   }
@@ -179,7 +142,7 @@ void CudaLauncher::submit() {
 
 void CudaLauncher::flush() {
   submit();
-  stream.reset(); // a call may leave another stream or context current
+  context.reset(); // a call may leave another stream or context current
 }
 
 } // namespace trace

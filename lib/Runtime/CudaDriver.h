@@ -2,9 +2,14 @@
 #pragma once
 
 #include "CudaGraphCache.h"
+#include "CudaModules.h"
 #include "Tensors.h"
 
 namespace trace {
+
+/// Whether a GPU kernel needs a copy of the tensor: a CPU scalar, or a view at an odd offset. Only
+/// what a program is given can be one.
+bool isMisplaced(const at::Tensor &tensor, c10::Device device);
 
 /// A program's PTX, loaded on each device when it first runs there.
 class CudaModule {
@@ -21,10 +26,11 @@ private:
   };
   struct Loaded {
     void *context = nullptr;
+    std::shared_ptr<LoadedModule> module;
     std::vector<Entry> entries;
     CudaGraphCache graphs;
   };
-  Loaded &loadedOn(int ordinal);
+  Loaded &loadedOn(c10::Device place);
 
   const Program &program;
   std::mutex mutex;
@@ -56,7 +62,9 @@ private:
   const Program &program;
   c10::Device device;
   CudaModule::Loaded &loaded;
-  std::optional<void *> stream;
+  /// Both are set from a launch until the next `flush`.
+  std::optional<CurrentContext> context;
+  void *stream = nullptr;
   bool usesGraphs = false;
 
   c10::SmallVector<KernelCall, 1> pending;

@@ -65,14 +65,14 @@ void Executable::groupInputs(const Autograd &autograd) {
 std::vector<at::Tensor> Executable::call(Run run, c10::ArrayRef<at::Tensor> originals,
                                          torch::autograd::edge_list edges) const {
   run.slots.resize(program->slotCount);
-  // A kernel that overwrites an argument cannot be given a stand-in for it at the last moment.
   for (const Result &result : program->results) {
-    if (!result.writes || program->device == Device::Cpu)
+    if (!result.writes)
       continue;
     at::Tensor &target = run.slots[*result.writes];
-    if (target.device() != run.device ||
-        reinterpret_cast<uintptr_t>(target.const_data_ptr()) % gpuBufferAlignment != 0)
+    // A kernel that overwrites an argument cannot be given a copy of it at the last moment.
+    if (program->device == Device::Cuda && isMisplaced(target, run.device))
       target = copyInto(Layout(target), target, run.device);
+    target.mutable_data_ptr(); // ends any sharing by copy-on-write
   }
   interpret(*this, run);
   std::shared_ptr<Frame> frame;
@@ -107,14 +107,18 @@ std::shared_ptr<const Executable> Executable::backwardFor(const BackwardRequest 
   constexpr size_t maxBackwards = 256;
   if (auto check = functions->find(beforeBackward); check != functions->end())
     check->second({});
-  const std::scoped_lock lock(mutex);
-  if (auto found = backwards.find(request); found != backwards.end())
-    return found->second;
-  if (backwards.size() == maxBackwards)
-    backwards.clear();
+  {
+    const std::scoped_lock lock(mutex);
+    if (auto found = backwards.find(request); found != backwards.end())
+      return found->second;
+  }
+  // Not under the lock, which the threads whose backwards are ready need too.
   auto backward =
       std::make_shared<const Executable>(program->autograd->compileBackward(request), functions);
-  return backwards[request] = std::move(backward);
+  const std::scoped_lock lock(mutex);
+  if (backwards.size() == maxBackwards)
+    backwards.clear();
+  return backwards.try_emplace(request, backward).first->second;
 }
 
 bool Executable::hasRoomForLayouts() const {

@@ -3,6 +3,8 @@
 #include "Calls.h"
 #include "CudaDriver.h"
 
+#include "trace/Runtime/ForkSafeMutex.h"
+
 #include <torch/csrc/autograd/edge.h>
 
 namespace trace {
@@ -49,7 +51,7 @@ private:
   /// For each instruction that is a library call, its operator.
   std::vector<std::optional<c10::OperatorHandle>> operators;
   mutable CudaModule cuda;
-  mutable std::mutex mutex;
+  mutable ForkSafeMutex<Executable> mutex;
   mutable std::map<BackwardRequest, std::shared_ptr<const Executable>> backwards;
 };
 

@@ -1,7 +1,7 @@
 #include "Frame.h"
 
 #include <ATen/SavedTensorHooks.h>
-#include <torch/csrc/autograd/graph_task.h>
+#include <torch/csrc/autograd/engine.h>
 
 #if __has_include(<torch/csrc/autograd/node_creation_hook.h>)
 #define TRACE_HAS_NODE_CREATION_HOOKS
@@ -193,14 +193,20 @@ void Frame::release(const Task &task, const BackwardRequest &request,
 
 Frame::Task &Frame::currentTask() {
   const int id = torch::autograd::get_current_graph_task_id();
-  if (auto found = std::ranges::find(tasks, id, &Task::id); found != tasks.end())
-    return *found;
-  Task &task = tasks.emplace_back(Task{id});
-  task.cotangents.resize(sources.size());
-  task.gradients.resize(outlets.size());
-  task.unpacked.resize(saved.size());
-  task.delivered.resize(autograd.outputs.size());
-  return task;
+  for (const auto &[known, task] : tasks)
+    if (known == id)
+      return *task.lock();
+  tasks.erase(std::remove_if(tasks.begin(), tasks.end(),
+                             [](const auto &entry) { return entry.second.expired(); }),
+              tasks.end());
+  const auto task = std::make_shared<Task>();
+  task->cotangents.resize(sources.size());
+  task->gradients.resize(outlets.size());
+  task->unpacked.resize(saved.size());
+  task->delivered.resize(autograd.outputs.size());
+  torch::autograd::Engine::get_default_engine().queue_callback([task] {});
+  tasks.emplace_back(id, task);
+  return *task;
 }
 
 void Frame::receive(unsigned source, at::Tensor cotangent) {
@@ -298,38 +304,26 @@ void Frame::compute(Task &task, const BackwardRequest &request) {
     if (request.targets[target] == Need::Now)
       task.gradients[target] = std::move(gradients[target]);
   task.finished = request.last;
+  if (task.finished)
+    task.effects.clear();
 }
 
 variable_list Frame::deliver(std::span<const unsigned> targets, bool alwaysObserved) {
   const std::scoped_lock lock(mutex);
   variable_list gradients(targets.size());
-  if (torch::autograd::get_current_graph_task_id() == lastFinished)
-    return gradients;
   Task &task = currentTask();
   // A result's gradient from inside the trace takes the long way only if someone is watching.
   const unsigned first = targets.front(), output = first - autograd.inputs.size();
   const bool isResult = first >= autograd.inputs.size();
   if (isResult && !alwaysObserved && !isObserved(first))
     return gradients;
-  try {
-    if (!task.finished)
-      compute(task, requestFor(task, targets));
-  } catch (...) {
-    tasks.remove_if([&](const Task &other) { return &other == &task; });
-    throw;
-  }
+  if (!task.finished)
+    compute(task, requestFor(task, targets));
   if (isResult)
     task.delivered[output] = true;
   for (size_t edge = 0; edge < gradients.size(); ++edge)
     if (std::optional<at::Tensor> &gradient = task.gradients[targets[edge]])
       gradients[edge] = std::move(*gradient);
-  // Other sinks of a finished task only collect, so all that it must remember is that it finished.
-  if (task.finished && std::ranges::none_of(task.gradients, [](const auto &left) {
-        return left && left->defined();
-      })) {
-    lastFinished = task.id;
-    tasks.remove_if([&](const Task &other) { return &other == &task; });
-  }
   return gradients;
 }
 

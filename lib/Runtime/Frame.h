@@ -45,11 +45,10 @@ private:
   };
   /// One run of the engine. With `retain_graph` there can be several, even at once.
   struct Task {
-    int id;
     std::vector<std::optional<at::Tensor>> cotangents, gradients;
     std::vector<at::Tensor> unpacked;
     std::vector<bool> delivered;
-    std::map<unsigned, std::vector<at::Tensor>> effects{};
+    std::map<unsigned, std::vector<at::Tensor>> effects;
     bool finished = false;
   };
 
@@ -78,8 +77,8 @@ private:
   /// Python's, which a running backward may be waiting for.
   std::vector<std::atomic<SourceNode *>> sources;
   std::vector<Outlet> outlets;
-  std::list<Task> tasks;
-  int lastFinished = -1;
+  /// By the engine's id. The engine owns them, so each ends with its run, even one that fails.
+  c10::SmallVector<std::pair<int, std::weak_ptr<Task>>, 1> tasks;
   /// The sources and then the inputs that a backward without `retain_graph` has been through.
   std::vector<bool> consumed;
 };

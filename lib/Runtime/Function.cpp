@@ -102,11 +102,8 @@ void checkWrittenAreDisjoint(const Program &program, c10::ArrayRef<at::Tensor> t
     const at::Tensor &tensor = tensors[index];
     if (!tensor.defined() || tensor.numel() == 0)
       continue;
-    int64_t elements = 1;
-    for (int64_t dim = 0; dim < tensor.dim(); ++dim)
-      elements += (tensor.size(dim) - 1) * tensor.stride(dim);
     const auto *begin = static_cast<const char *>(tensor.const_data_ptr());
-    spans.push_back({begin, begin + elements * tensor.element_size(), index, written[index]});
+    spans.push_back({begin, begin + bytesOf(tensor), index, written[index]});
   }
   std::ranges::sort(spans, std::less<>(), &Span::begin);
   for (auto span = spans.begin(); span != spans.end(); ++span)

@@ -11,10 +11,9 @@ namespace trace {
 class Interpreter {
 public:
   Interpreter(const Executable &executable, Run &run)
-      : executable(executable), program(*executable.program), run(run) {}
+      : executable(executable), program(*executable.program), run(run), onDevice(run.device) {}
 
   void runAll() {
-    const c10::DeviceGuard onDevice(run.device);
     if (program.device == Device::Cuda)
       gpu.emplace(executable.cuda, run.device);
     for (const Instruction &next : program.instructions) {
@@ -145,6 +144,7 @@ private:
   const Executable &executable;
   const Program &program;
   Run &run;
+  const c10::DeviceGuard onDevice;
   const Instruction *instruction = nullptr;
   std::optional<CudaLauncher> gpu;
 };

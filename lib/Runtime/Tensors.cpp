@@ -2,6 +2,8 @@
 #include "BufferPool.h"
 
 #include <ATen/EmptyTensor.h>
+#include <ATen/detail/CUDAHooksInterface.h>
+#include <c10/core/CPUAllocator.h>
 #include <c10/core/impl/COW.h>
 #include <torch/csrc/autograd/functions/utils.h>
 
@@ -16,6 +18,16 @@ size_t bytesOf(const Layout &layout) {
 
 c10::DispatchKeySet keysOf(c10::Device device) {
   return c10::DispatchKeySet(device.is_cpu() ? c10::DispatchKey::CPU : c10::DispatchKey::CUDA);
+}
+
+c10::Allocator *allocatorFor(size_t bytes, c10::Device device) {
+  // `c10::GetAllocator` does not follow `torch.cuda.memory.change_current_allocator`.
+  if (!device.is_cpu())
+    return at::detail::getCUDAHooks().getCUDADeviceAllocator();
+  // A program that has set its own allocator wants every tensor from it.
+  c10::Allocator *current = c10::GetCPUAllocator();
+  return bytes >= smallestPooledBuffer && current == c10::GetDefaultCPUAllocator() ? bufferPool()
+                                                                                   : current;
 }
 
 } // namespace
@@ -53,19 +65,26 @@ std::string Layout::str() const {
   return c10::str(type, c10::IntArrayRef(sizes), " with strides ", c10::IntArrayRef(strides));
 }
 
+size_t bytesOf(const at::Tensor &tensor) {
+  return at::detail::computeStorageNbytes(tensor.sizes(), tensor.strides(), tensor.element_size());
+}
+
 at::Tensor allocate(const Layout &layout, c10::Device device) {
-  const bool pooled = device.is_cpu() && bytesOf(layout) >= smallestPooledBuffer;
+  // A GPU's allocator serves the current device.
+  const c10::OptionalDeviceGuard onDevice(device.is_cpu() ? std::nullopt : std::optional(device));
   return at::detail::empty_strided_generic(c10::IntArrayRef(layout.sizes), layout.strides,
-                                           pooled ? bufferPool() : c10::GetAllocator(device.type()),
-                                           keysOf(device), layout.type);
+                                           allocatorFor(bytesOf(layout), device), keysOf(device),
+                                           layout.type);
 }
 
 at::Tensor allocateOver(const at::Tensor &donor, const Layout &layout, c10::Device device) {
   const c10::Storage &storage = donor.storage();
-  if (donor.use_count() != 1 || storage.use_count() != 1 || donor.storage_offset() != 0 ||
-      donor.device() != device || c10::impl::cow::is_cow_data_ptr(storage.data_ptr()) ||
-      storage.allocator() != (device.is_cpu() ? bufferPool() : c10::GetAllocator(device.type())) ||
-      !storage.resizable() || storage.nbytes() != bytesOf(layout))
+  const size_t bytes = bytesOf(layout);
+  if ((device.is_cpu() && bytes < smallestPooledBuffer) || donor.use_count() != 1 ||
+      storage.use_count() != 1 || donor.storage_offset() != 0 || donor.device() != device ||
+      c10::impl::cow::is_cow_data_ptr(storage.data_ptr()) ||
+      storage.allocator() != allocatorFor(bytes, device) || !storage.resizable() ||
+      storage.nbytes() != bytes)
     return allocate(layout, device);
   at::Tensor tensor = at::detail::make_tensor<c10::TensorImpl>(c10::Storage(storage),
                                                                keysOf(device), donor.dtype());
@@ -94,7 +113,11 @@ at::Tensor copyInto(const Layout &layout, const at::Tensor &tensor, c10::Device 
       from = from.narrow(dim, 0, 1);
     }
   }
-  to.copy_(from);
+  // A copy from the host would wait for the stream, and could not be captured.
+  if (from.is_cpu() && !device.is_cpu() && from.numel() == 1)
+    to.fill_(from.item());
+  else
+    to.copy_(from);
   return copy;
 }
 

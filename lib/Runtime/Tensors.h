@@ -23,6 +23,9 @@ struct Layout {
   c10::DimVector sizes, strides;
 };
 
+/// From the tensor's first element to the end of its last.
+size_t bytesOf(const at::Tensor &tensor);
+
 at::Tensor allocate(const Layout &layout, c10::Device device);
 /// The same, in the memory of `donor` if that is PyTorch's or the pool's, and nothing else sees it.
 at::Tensor allocateOver(const at::Tensor &donor, const Layout &layout, c10::Device device);

@@ -33,11 +33,11 @@ public:
     return handle;
   }
 
-  void remove(CUmodule module) {
+  std::shared_ptr<Module> remove(CUmodule module) {
     std::scoped_lock lock(mutex);
     checkLoaded(module);
-    modules.erase(module);
     std::erase_if(functions, [&](const auto &entry) { return entry.second.module == module; });
+    return modules.extract(module).mapped();
   }
 
   CUfunction findFunction(CUmodule module, std::string_view name) {
@@ -289,7 +289,12 @@ CUresult cuModuleLoadDataEx(CUmodule *module, const void *image, unsigned option
 CUresult cuModuleUnload(CUmodule module) {
   return enter(__func__, Needs::Init, [&] {
     checkSafeDuringCapture();
-    Registry::get().remove(module);
+    recordCall("cuModuleUnload");
+    for (const auto removed = Registry::get().remove(module); Kernel &kernel : removed->kernels) {
+      if (isWaiting(kernel))
+        fail(CUDA_ERROR_INVALID_VALUE, "'", kernel.name, "' is still waiting in a stream");
+      kernel.context = nullptr; // a graph may still name it
+    }
   });
 }
 

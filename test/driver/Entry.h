@@ -23,6 +23,8 @@ CUcontext contextOf(CUdevice device);
 Launch prepare(const CUDA_KERNEL_NODE_PARAMS &parameters);
 /// Fails, and spoils the captures, if any is under way and this thread is not in relaxed mode.
 void checkSafeDuringCapture();
+/// Whether a stream has yet to run the kernel.
+bool isWaiting(const Kernel &kernel);
 
 enum class Needs : uint8_t { Nothing, Init, Context };
 

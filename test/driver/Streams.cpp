@@ -101,6 +101,8 @@ void submit(std::vector<Launch> launches, CUstream handle, const std::vector<Buf
     fail(code, "a test asked for this launch to fail");
   recordLaunch();
   for (Launch &launch : launches) {
+    if (!launch.kernel->context)
+      fail(CUDA_ERROR_INVALID_HANDLE, "'", launch.kernel->name, "' has been unloaded");
     if (launch.kernel->context != currentContext)
       fail(CUDA_ERROR_INVALID_HANDLE, "'", launch.kernel->name, "' was loaded in another context");
     if (!buffers.empty())
@@ -132,6 +134,14 @@ void standin::checkSafeDuringCapture() {
     checkNotCapturing(*stream);
 }
 
+bool standin::isWaiting(const Kernel &kernel) {
+  std::scoped_lock lock(state().mutex);
+  return std::ranges::any_of(state().streams.live, [&](CUstream stream) {
+    return std::ranges::any_of(
+        stream->waiting, [&](const Launch &launch) { return launch.kernel.get() == &kernel; });
+  });
+}
+
 CUresult cuLaunchKernel(CUfunction function, unsigned gridX, unsigned gridY, unsigned gridZ,
                         unsigned blockX, unsigned blockY, unsigned blockZ, unsigned sharedBytes,
                         CUstream stream, void **kernelParams, void **extra) {
@@ -160,6 +170,20 @@ CUresult cuStreamSynchronize(CUstream stream) {
       std::scoped_lock lock(state().mutex);
       checkNotCapturing(state().streams[stream]);
       waiting.swap(stream->waiting);
+    }
+    for (const Launch &launch : waiting)
+      launch.run();
+  });
+}
+
+CUresult cuCtxSynchronize() {
+  return enter(__func__, Needs::Context, [&] {
+    std::vector<Launch> waiting;
+    for (std::scoped_lock lock(state().mutex); CUstream stream : state().streams.live) {
+      if (stream->context != currentContext)
+        continue;
+      checkNotCapturing(*stream); // whatever this thread's capture mode
+      std::ranges::move(std::exchange(stream->waiting, {}), std::back_inserter(waiting));
     }
     for (const Launch &launch : waiting)
       launch.run();

@@ -12,6 +12,7 @@ import torch
 import torch.nn.functional as F
 import trace_mlir
 from checks import assert_same, check_scenario, compile_with_trace
+from text_programs import scaled_square
 
 pytestmark = pytest.mark.kernels
 emulated = pytest.mark.skipif(not stand_in.is_available(), reason="needs the stand-in driver")
@@ -60,6 +61,7 @@ def test_a_step_never_waits_for_its_stream(mode):
         problem("cpu"),
         stand_in.Stream(),
     )
+    train(compiled, *inputs)  # loading may wait
     with stand_in.stream(side), stand_in.Recording() as launching:
         train(compiled, *inputs)
     with stand_in.Recording() as waiting:
@@ -90,6 +92,29 @@ def test_a_second_device(mode, cuda, device):
                 results = train(compiled, *inputs)
             side.synchronize()
         assert_same(results, train(centred, *inputs), **CLOSE)
+
+
+@emulated
+def test_the_callers_context_is_current_again_afterwards():
+    function, x = scaled_square(2), torch.ones(5)
+    function(x)
+    before = stand_in.context()
+    with stand_in.device(1):
+        function(x)
+    assert stand_in.context() == before
+
+
+@emulated
+def test_dropped_kernels_are_unloaded_but_not_from_under_a_stream_or_a_graph():
+    x, side, graph = torch.ones(5), stand_in.Stream(), stand_in.CUDAGraph()
+    with stand_in.graph(graph):
+        (captured,) = scaled_square(1000)(x)
+    with stand_in.stream(side), stand_in.Recording() as churn:
+        outputs = [scaled_square(scale)(x)[0] for scale in range(1001, 1019)]
+    assert churn.calls.count("cuModuleUnload") >= 16
+    side.synchronize()
+    graph.replay()
+    assert [y[0].item() for y in (captured, *outputs)] == list(range(1000, 1019))
 
 
 @emulated
