@@ -34,7 +34,8 @@ install(FILES CMakeLists.txt DESTINATION source)
 install(DIRECTORY cmake include DESTINATION source)
 install(DIRECTORY lib/Program lib/Runtime DESTINATION source/lib)
 install(DIRECTORY python-bindings tools DESTINATION source
-        FILES_MATCHING PATTERN CMakeLists.txt PATTERN Native.cpp REGEX "trace[-_](run|mlir)$" EXCLUDE)
+        FILES_MATCHING PATTERN CMakeLists.txt PATTERN Native.cpp PATTERN Threads.*
+        REGEX "trace[-_](run|mlir)$" EXCLUDE)
 
 # trace_install_licence(NAME PATTERN...): the first file that matches is the notice for NAME.
 function(trace_install_licence name)

@@ -1,4 +1,4 @@
-Python_add_library(_native MODULE WITH_SOABI Native.cpp)
+Python_add_library(_native MODULE WITH_SOABI Native.cpp Threads.cpp)
 target_link_libraries(_native PRIVATE TraceCompiler TraceRuntime ${TORCH_DIR}/lib/libtorch_python.so)
 
 # build/python holds the importable package: the sources as links, and the extension.

@@ -1,4 +1,6 @@
 // trace_mlir._native: the compiler and the runtime, for Python.
+#include "Threads.h"
+
 #include "trace/Compiler/Compiler.h"
 #include "trace/Compiler/Describe.h"
 #include "trace/Runtime/Cuda.h"
@@ -12,6 +14,8 @@
 
 namespace trace {
 namespace {
+
+constexpr std::string_view sourceName = "<imported graph>";
 
 /// Engine threads call host functions, and may be the last to hold one.
 HostFunction wrap(const py::object &callable) {
@@ -33,6 +37,19 @@ HostFunction wrap(const py::object &callable) {
     }
     return result.cast<std::vector<at::Tensor>>();
   };
+}
+
+/// The same program, whose backwards are compiled as `compileInterruptibly` does it.
+std::shared_ptr<const Program> withInterruptibleBackwards(std::shared_ptr<const Program> program) {
+  if (!program->autograd)
+    return program;
+  auto copy = std::make_shared<Program>(*program);
+  const auto compile = std::make_shared<const decltype(Autograd::compileBackward)>(
+      std::move(copy->autograd->compileBackward));
+  copy->autograd->compileBackward = [compile](const BackwardRequest &request) {
+    return withInterruptibleBackwards(compileInterruptibly([=] { return (*compile)(request); }));
+  };
+  return copy;
 }
 
 using Values = c10::SmallVector<c10::IValue, 16>;
@@ -72,7 +89,7 @@ struct CompiledGraph {
     values.append(constants.begin(), constants.end());
     std::vector<at::Tensor> results;
     try {
-      const py::gil_scoped_release noGil;
+      const WithoutGil noGil;
       results = function(values);
     } catch (const UnsupportedCall &error) {
       return fallback(error.what(), *arguments);
@@ -114,8 +131,8 @@ void bindSaving(py::module_ &module) {
 
   py::class_<SavedProgram>(module, "SavedProgram")
       .def(py::init([](const std::string &source, const CompileOptions &options) {
-        const py::gil_scoped_release noGil;
-        return precompile(source, "<imported graph>", options);
+        const WithoutGil noGil;
+        return compileInterruptibly([=] { return precompile(source, sourceName, options); });
       }))
       .def_readwrite("arguments", &SavedProgram::arguments)
       .def_readwrite("conditions", &SavedProgram::conditions)
@@ -161,7 +178,7 @@ void bindSaving(py::module_ &module) {
         const Values values = unpack(arguments);
         std::vector<at::Tensor> results;
         {
-          const py::gil_scoped_release noGil;
+          const WithoutGil noGil;
           results = model(values);
         }
         return model.returnsOneTensor() ? py::cast(results.at(0)) : pack(std::move(results));
@@ -174,7 +191,8 @@ void bindSaving(py::module_ &module) {
 
 PYBIND11_MODULE(_native, module) {
   using namespace trace;
-  using ReleaseGil = py::call_guard<py::gil_scoped_release>;
+  using ReleaseGil = py::call_guard<WithoutGil>;
+  Py_AtExit(stopCompiling);
   py::register_exception<CompileError>(module, "CompileError", PyExc_RuntimeError);
   py::register_exception<LoadError>(module, "LoadError", PyExc_RuntimeError);
 
@@ -208,8 +226,9 @@ PYBIND11_MODULE(_native, module) {
                functions[name] = wrap(callable);
              std::shared_ptr<const Program> program;
              {
-               const py::gil_scoped_release noGil;
-               program = compile(source, "<imported graph>", options);
+               const WithoutGil noGil;
+               program = withInterruptibleBackwards(
+                   compileInterruptibly([=] { return compile(source, sourceName, options); }));
              }
              if (cudaGraphs)
                program = withCudaGraphs(program);
@@ -228,7 +247,7 @@ PYBIND11_MODULE(_native, module) {
       "compile_stages",
       [](const std::string &source, const CompileOptions &options) {
         std::vector<std::pair<std::string, std::string>> stages;
-        for (Stage &stage : compileStages(source, options))
+        for (Stage &stage : compileInterruptibly([=] { return compileStages(source, options); }))
           stages.emplace_back(std::move(stage.name), std::move(stage.text));
         return stages;
       },
@@ -244,7 +263,12 @@ PYBIND11_MODULE(_native, module) {
     const CacheCounts counts = cacheCounts();
     return std::pair(counts.hits, counts.misses);
   });
-  module.def("describe", describeAsJson, ReleaseGil());
+  module.def(
+      "describe",
+      [](const std::string &source, const CompileOptions &options) {
+        return compileInterruptibly([=] { return describeAsJson(source, options); });
+      },
+      ReleaseGil());
   module.def("native_operators", nativeOperators);
   module.def("driver_uses_host_memory", driverUsesHostMemory);
   module.def("empty_buffer_pool", emptyBufferPool);

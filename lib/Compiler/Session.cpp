@@ -2,6 +2,7 @@
 #include "BuildProgram.h"
 #include "Plugins.h"
 
+#include "trace/Compiler/Cancel.h"
 #include "trace/Target/Target.h"
 
 #include "mlir/Parser/Parser.h"
@@ -9,6 +10,10 @@
 using namespace mlir;
 
 namespace trace {
+
+static thread_local std::function<bool()> isCancelled;
+
+void cancelCompilingWhen(std::function<bool()> condition) { isCancelled = std::move(condition); }
 
 Workspace::Workspace() : context(MLIRContext::Threading::DISABLED) {
   registerPasses();
@@ -90,6 +95,8 @@ void Session::run(ModuleOp module, const PipelineStage &stage) {
     check(parsePassPipeline(stage.passes, manager, errorStream));
   }
   check(manager.run(module));
+  if (isCancelled && isCancelled())
+    throw std::runtime_error("the compilation was cancelled");
   if (afterStage)
     afterStage(stage.name);
 }
