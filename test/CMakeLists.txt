@@ -1,5 +1,6 @@
 add_subdirectory(driver)
 if(NOT TRACE_PREBUILT_COMPILER)
+  add_subdirectory(guard)
   add_subdirectory(installed)
   add_subdirectory(lit)
   add_subdirectory(unit)

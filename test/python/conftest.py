@@ -1,3 +1,4 @@
+import guard_pages
 import pytest
 import torch
 import trace_mlir.backend  # noqa: F401 - otherwise Dynamo is patched only on first use
@@ -10,9 +11,17 @@ def pytest_addoption(parser):
     parser.addoption("--shapes", type=int, default=20, help="how many shapes to try on a GPU")
     parser.addoption("--first-program", type=int, default=0, help="the seed of the first one")
     parser.addoption("--all-modes", action="store_true", help="train each model in every mode")
+    parser.addoption("--long", action="store_true", help="watch memory over long runs")
+    parser.addoption(
+        "--guard-pages",
+        choices=guard_pages.SIDES,
+        help="fault on an access past that side of a tensor",
+    )
 
 
 def pytest_configure(config):
+    if side := config.getoption("--guard-pages"):
+        guard_pages.install(side)
     config.addinivalue_line("markers", "kernels: checks generated code, so it runs on each target")
     config.addinivalue_line("markers", "tools: needs a build with MLIR, so the GPU bundle skips it")
 

@@ -1,0 +1,2 @@
+add_library(TraceGuardPages SHARED GuardPages.cpp)
+target_link_libraries(TraceGuardPages PRIVATE TraceTorch)
