@@ -14,7 +14,7 @@ from . import _native, fallbacks, record
 from . import torch_internals as internals
 from .checkpoints import use_eager_checkpoints
 from .constants import check_for_backward
-from .dynamo_internals import intercept
+from .dynamo_internals import compile_lock, intercept
 from .errors import NotPolynomial, Unsupported
 from .graph import ImportedGraph, import_graph, read_as_numbers
 from .held_tensors import compile_with_held, held_tensors
@@ -125,6 +125,17 @@ class _Graph:
         compiled: dict[Any, Callable[..., Any]] = {}
         numbers = read_as_numbers(self.module)
 
+        def variant(key: Any, arguments: Sequence[Any]) -> Callable[..., Any]:
+            if key not in compiled:
+                if len(compiled) == _MAX_SHAPES:
+                    reason = f"it needs a trace for each shape, and has had {_MAX_SHAPES}"
+                    return self.fall_back(Unsupported(reason))
+                try:
+                    compiled[key] = self.compile(arguments, symbolic=False)
+                except Unsupported as failure:
+                    compiled[key] = self.fall_back(failure)
+            return compiled[key]
+
         def run(*arguments: Any) -> Any:
             key = (
                 *(
@@ -133,15 +144,10 @@ class _Graph:
                 ),
                 *(repr(arguments[index].item()) for index in numbers),
             )
-            if key not in compiled:
-                if len(compiled) == _MAX_SHAPES:
-                    reason = f"it needs a trace for each shape, and has had {_MAX_SHAPES}"
-                    return self.fall_back(Unsupported(reason))(*arguments)
-                try:
-                    compiled[key] = self.compile(arguments, symbolic=False)
-                except Unsupported as failure:
-                    compiled[key] = self.fall_back(failure)
-            return compiled[key](*arguments)
+            if (function := compiled.get(key)) is None:
+                with compile_lock:
+                    function = variant(key, arguments)
+            return function(*arguments)
 
         return run
 

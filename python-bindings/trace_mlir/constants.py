@@ -1,42 +1,52 @@
-"""Watches the globals that fused Functions and hooks take for constants.
+"""Watches the globals and the functions that fused Functions and hooks take for constants.
 
-Their own file assigns them once, but another could. A change between calls makes the global
-state, which is then read by Python. One between a forward and its backward is an error.
+Another file could assign them. A change between calls makes one state, which is then read by
+Python. One between a forward and its backward is an error.
 """
 
 from __future__ import annotations
 
-import functools
-from collections.abc import Callable, Iterable
-from typing import Any
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, NamedTuple
 
 import torch
 
 from .dynamo_internals import Frame, current_frame
 
-Constant = tuple[dict[str, Any], str, Any]
-#: The namespace and first value of each global, by the namespace's id and the name.
-_first_seen: dict[tuple[int, str], tuple[dict[str, Any], Any]] = {}
+
+class Constant(NamedTuple):
+    #: Of a module or a class.
+    namespace: Mapping[str, Any]
+    name: str
+    value: Any
+    #: The name of the module or the class.
+    owner: str
+
+    def holds(self) -> bool:
+        return self.namespace.get(self.name) is self.value
 
 
-def has_changed(namespace: dict[str, Any], name: str) -> bool:
-    first = _first_seen.setdefault((id(namespace), name), (namespace, namespace[name]))[1]
-    return namespace[name] is not first
+#: The id of what each place held when a frame that reads it was first compiled.
+_first_seen: dict[Any, int] = {}
 
 
-def _is_bound(namespace: dict[str, Any], name: str, value: Any) -> bool:
-    return namespace.get(name) is value
+def is_replaced(place: Any, value: Any) -> bool:
+    """Whether the frame is being compiled again, with another value in this place."""
+    frame = current_frame()
+    if not (frame and frame.is_recompilation()):
+        _first_seen[place] = id(value)
+    return _first_seen.setdefault(place, id(value)) != id(value)
 
 
 def watch(frame: Frame, constants: Iterable[Constant], in_backward: bool) -> None:
     """Have the frame compiled again if one of them changes."""
-    for namespace, name, value in constants:
-        key = id(namespace), name
+    for constant in constants:
+        key = constant.owner, constant.name, id(constant.value)
         if key not in frame.notes:
             frame.notes[key] = True
-            frame.guard(functools.partial(_is_bound, namespace, name, value), name)
+            frame.guard(constant.holds, constant.name)
         if in_backward:
-            frame.notes.setdefault("backward constants", {})[key] = namespace, name, value
+            frame.notes.setdefault("backward constants", {})[key] = constant
 
 
 def check_for_backward() -> Callable[[], list[torch.Tensor]] | None:
@@ -45,11 +55,12 @@ def check_for_backward() -> Callable[[], list[torch.Tensor]] | None:
     constants = list(frame.notes.get("backward constants", {}).values()) if frame else []
 
     def check() -> list[torch.Tensor]:
-        for namespace, name, value in constants:
-            if not _is_bound(namespace, name, value):
+        for constant in constants:
+            if not constant.holds():
                 raise RuntimeError(
-                    f"{namespace.get('__name__')}.{name} changed after the forward, but a compiled"
-                    " backward or hook took it for a constant. Give it a lower-case name."
+                    f"{constant.owner}.{constant.name} changed after the forward, but a compiled"
+                    " backward or hook took it for a constant. Keep what changes in an attribute"
+                    " of an object."
                 )
         return []
 

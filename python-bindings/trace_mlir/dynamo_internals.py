@@ -31,6 +31,8 @@ from .torch_internals import user_line
 CAPTURED_BACKWARD_OPERATORS = "torch._dynamo.compiled_autograd.ops"
 #: Where Dynamo keeps the functions that do NumPy's work on tensors.
 NUMPY_OPERATORS = "torch._dynamo.utils"
+#: Held while compiling, which changes state that all threads share.
+compile_lock = convert_frame.compile_lock
 #: Dynamo's description of a Python value.
 Variable = Any
 Line = tuple[str, int] | None
@@ -136,15 +138,33 @@ class Frame:
         return variable.as_python_constant() if variable.is_python_constant() else object()
 
     def misjudged_containers(self) -> bool:
-        """Whether the frame went on to change a list or a dict of its own that `value` froze.
+        """Whether a list or a dict that `value` froze has changed since, or outlives the graph.
 
         If so, `value` does not freeze them when the frame is traced again.
         """
-        for variable, before in self.notes.get("containers", ()):
-            if list(map(id, _contents(variable))) != list(map(id, before)):
+        frozen = self.notes.get("containers", ())
+        lasting = self._lasting_variables() if frozen else set()
+        for variable, before in frozen:
+            has_changed = list(map(id, _contents(variable))) != list(map(id, before))
+            if has_changed or id(variable) in lasting:
                 _changes_containers.add(self._output.root_tx.f_code)
                 return True
         return False
+
+    def _lasting_variables(self) -> set[int]:
+        """The ids of what the code after the graph can reach. Dynamo has pruned the rest."""
+        effects, root = self._output.side_effects, self._output.root_tx
+        found: set[int] = set()
+
+        def note(variable: Variable) -> None:
+            if id(variable) not in found:
+                found.add(id(variable))
+                variables.VariableTracker.visit(note, effects.store_attr_mutations.get(variable))
+
+        changed = [x for x in effects.id_to_variable.values() if effects.is_modified(x)]
+        roots = [root.stack, root.symbolic_locals, self._output.backward_state, changed]
+        variables.VariableTracker.visit(note, roots)
+        return found
 
     def _nested_function(self, function: Variable) -> types.FunctionType:
         seen = self.notes.setdefault("functions being read", set())

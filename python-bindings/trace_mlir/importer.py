@@ -13,7 +13,7 @@ from torch.nn.attention import sdpa_kernel
 
 from . import torch_internals as internals
 from .bodies import DynamoBody
-from .checkpoints import Checkpoint
+from .checkpoints import REPEATS_UPDATES, SKIPS_UPDATES, Checkpoint
 from .errors import Unsupported
 from .functions import FunctionImporter
 from .gradients import import_grad
@@ -205,18 +205,22 @@ class Importer:
         raise Unsupported(f"the graph calls the higher-order operator {name}")
 
     def _checkpoint(self, body: fx.GraphModule, arguments: Sequence[Any]) -> Any:
-        block = self.emitter.block
+        block, recorder = self.emitter.block, self.recorder
         if block.recompute or not (self.emitter.tracks_grad and torch.is_grad_enabled()):
             return self.run(body, arguments)
         # Eager saves a checkpoint's inputs, and nothing of what is inside.
         saves = {memory: len(memory.saves) for memory in self.memories()}
+        saves_before, updates_before = recorder.saves, len(recorder.updates)
         block.recompute = True
         result = self.run(body, arguments)
         block.recompute = False
+        updates = [time for memory, time in recorder.updates[updates_before:] if memory in saves]
+        if updates and recorder.saves > saves_before:
+            raise Unsupported(REPEATS_UPDATES if updates[-1] < recorder.saves else SKIPS_UPDATES)
         for memory in self.memories():
             del memory.saves[saves.get(memory, 0) :]
         for tensor in tensors_in(arguments):
-            self.recorder.note_saved(tensor)
+            recorder.note_saved(tensor)
         return result
 
     def memories(self) -> set[Memory]:

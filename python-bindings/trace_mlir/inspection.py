@@ -11,17 +11,18 @@ import enum
 import functools
 import inspect
 import types
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import torch
 from torch.autograd import Function
 
-from .constants import has_changed
+from .constants import Constant, is_replaced
 from .kinds import (
     Global,
     backward_of,
+    has_lasting_effects,
     has_setup_context,
     is_bound_apply,
     is_code,
@@ -45,6 +46,7 @@ class Trait(enum.Enum):
     ABSENT = "can get None for a gradient"
     GRAD_MODE = "changes what autograd records"
     DIRTY = "updates an input in place"
+    EFFECT = "has an effect that cannot be undone"
 
 
 #: What only the Python of a backward or a hook, run by the engine, gets right.
@@ -88,8 +90,8 @@ class Findings:
     traits: dict[Trait, str] = field(default_factory=dict)
     #: The mutable objects that the code reaches.
     objects: list[Any] = field(default_factory=list)
-    #: The globals that were taken for constants.
-    constants: list[tuple[dict[str, Any], str, Any]] = field(default_factory=list)
+    #: The globals and the functions that were taken for constants.
+    constants: list[Constant] = field(default_factory=list)
     #: The attributes that it sets on `ctx`, and those that it reads from there.
     stored: set[str] = field(default_factory=set)
     loaded: set[str] = field(default_factory=set)
@@ -141,7 +143,9 @@ class _Reader:
 
     def read_forward(self, function: type[Function], arguments: Sequence[Any] = ()) -> None:
         before, self._in_forward = self._in_forward, True
+        self._assume_method(function, "forward")
         if has_setup_context(function):
+            self._assume_method(function, "setup_context")
             self.read(function.forward, arguments)
             self.read(
                 function.setup_context, [_MISSING, tuple(x for x in arguments if x is not _MISSING)]
@@ -149,6 +153,11 @@ class _Reader:
         else:
             self.read(function.forward, [_MISSING, *arguments])
         self._in_forward = before
+
+    def read_backward(self, function: type[Function]) -> None:
+        backward = backward_of(function)
+        self._assume_method(function, "backward" if backward is function.backward else "vjp")
+        self.read(backward)
 
     def read(self, function: Any, arguments: Sequence[Any] = ()) -> None:
         """Read a callable, which is given `arguments` as far as those are known."""
@@ -160,6 +169,8 @@ class _Reader:
             if not self._in_forward:  # an `apply` that is bound already cannot be redirected
                 self.findings.note(Trait.STATE, f"{function.__self__.__name__}.apply")
         elif isinstance(function, types.MethodType):
+            if is_library(function.__func__):
+                self.use(function.__self__, function.__name__)
             self.read(function.__func__, [function.__self__, *arguments])
         elif is_library(function) or not isinstance(function, types.FunctionType):
             self._read_foreign(function, arguments)
@@ -179,6 +190,8 @@ class _Reader:
         module, name = module_name(value), getattr(value, "__name__", type(value).__name__)
         wrapped = getattr(value, "__wrapped__", None)
         owner = getattr(value, "__self__", None)
+        if has_lasting_effects(value):
+            self.findings.note(Trait.EFFECT, name)
         if module.startswith("torch.distributed") or "c10d" in module:
             self.findings.note(Trait.COLLECTIVE, name)
         elif module.startswith("torch") and wrapped and not is_library(inspect.unwrap(value)):
@@ -190,14 +203,31 @@ class _Reader:
         elif not isinstance(owner, types.ModuleType | type | None):
             self.use(owner, name)
         elif not is_pure(value):
-            self.findings.note(Trait.STATE, name)
-            self.findings.objects.append(value)
+            self._note_object(value, name)
         elif trait := _LIBRARY_TRAITS.get(name) or _NAMED_TRAITS.get(name):
             self.findings.note(trait, name)
 
     def _note_object(self, value: Any, name: str, trait: Trait = Trait.STATE) -> None:
         self.findings.note(trait, name)
         self.findings.objects.append(value)
+        if has_lasting_effects(value):
+            self.findings.note(Trait.EFFECT, name)
+
+    def _assume(self, namespace: Mapping[str, Any], name: str, owner: str) -> bool:
+        """Take it for a constant, unless it has been seen to change."""
+        is_constant = not is_replaced((owner, name), namespace[name])
+        if is_constant:
+            self.findings.constants.append(Constant(namespace, name, namespace[name], owner))
+        return is_constant
+
+    def _assume_method(self, holder: Any, name: str) -> None:
+        """The same for a function of a module, a class or an object."""
+        kind = holder if isinstance(holder, type) else type(holder)
+        for owner in [holder] if isinstance(holder, types.ModuleType) else kind.__mro__:
+            if name in vars(owner):
+                if not self._assume(vars(owner), name, owner.__name__):
+                    self._note_object(owner, f"{owner.__name__}.{name}")
+                return
 
     def use(self, value: Any, name: str, trait: Trait = Trait.STATE) -> None:
         """Note that the code may do anything with the value."""
@@ -210,7 +240,7 @@ class _Reader:
             self.findings.note(Trait.GRAD_MODE, name)
             if self._is_new(value):
                 self.read_forward(value)
-                self.read(backward_of(value))
+                self.read_backward(value)
         elif is_code(value):
             self.findings.handles_code |= trait is Trait.OBJECT
             self.read(value)
@@ -268,10 +298,10 @@ class _Reader:
         if name not in namespace:
             return getattr(builtins, name, object())
         value = namespace[name]
-        if is_immutable(value) or isinstance(value, torch.Tensor):
-            if global_is_constant(function.__code__, name) and not has_changed(namespace, name):
-                self.findings.constants.append((namespace, name, value))
-            else:
+        is_data = is_frozen(value) or isinstance(value, frozenset | torch.Tensor)
+        if is_data or (is_code(value) and not isinstance(value, types.ModuleType)):
+            may_be_constant = not is_data or global_is_constant(function.__code__, name)
+            if not (may_be_constant and self._assume(namespace, name, module_name(function))):
                 self._note_object(Global(namespace, name), name)
         return value
 
@@ -300,8 +330,11 @@ class _Reader:
         if isinstance(value, types.FunctionType | staticmethod | classmethod) and not in_instance:
             method = getattr(owner, attribute)
             if not is_library(getattr(method, "__func__", method)) or is_code(owner):
+                self._assume_method(owner, attribute)
                 return method
-        if not (isinstance(owner, types.ModuleType) and is_code(value)):
+        if isinstance(owner, types.ModuleType) and is_code(value):
+            self._assume_method(owner, attribute)
+        else:
             self._note_object(owner, name)
         return value
 
@@ -334,7 +367,7 @@ def inspect_function(
     for argument in known:
         if not (argument is _MISSING or is_immutable(argument) or is_code(argument)):
             forward.findings.note(Trait.OBJECT, type(argument).__name__)
-    backward.read(backward_of(function))
+    backward.read_backward(function)
     on_context = forward.findings.stored
     for reader in (forward, backward):
         _account_for_attributes(reader.findings, on_context)

@@ -7,6 +7,7 @@ import functools
 import numbers
 import sys
 import types
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import torch
@@ -19,6 +20,10 @@ _PURE_PACKAGES = {
     *("itertools", "typing", "contextlib", "collections", "numbers", "numpy", "einops"),
 }
 _IMPURE_MODULES = ("torch.cuda", "torch.backends", "torch.accelerator", "numpy.random")
+_PACKAGES_WITH_EFFECTS = {
+    *("io", "_io", "posix", "pathlib", "shutil", "tempfile", "subprocess", "multiprocessing"),
+    *("socket", "urllib", "http", "queue", "_queue", "_csv", "sqlite3", "shelve"),
+}
 _IMMUTABLE = (
     *(numbers.Number, str, bytes, type(None), type(...), slice, range, enum.Enum),
     *(torch.dtype, torch.device, torch.layout, torch.memory_format, torch.finfo, torch.iinfo),
@@ -51,6 +56,13 @@ def is_library(value: Any) -> bool:
 def is_pure(value: Any) -> bool:
     module = module_name(value)
     return module.partition(".")[0] in _PURE_PACKAGES and not module.startswith(_IMPURE_MODULES)
+
+
+def has_lasting_effects(value: Any) -> bool:
+    """Whether using it changes something that a `Snapshot` cannot put back, such as a file."""
+    package = module_name(value).partition(".")[0]
+    saves = package in ("torch", "numpy") and getattr(value, "__name__", "").startswith("save")
+    return saves or package in _PACKAGES_WITH_EFFECTS or isinstance(value, Iterator)
 
 
 def is_code(value: Any) -> bool:

@@ -18,7 +18,7 @@ from torch.nn.attention import sdpa_kernel
 
 from . import fallbacks, pending
 from . import torch_internals as internals
-from .checkpoints import Checkpoint, body_of
+from .checkpoints import REPEATS_UPDATES, SKIPS_UPDATES, Checkpoint, body_of
 from .errors import Unsupported
 from .graph import placeholders
 from .obstacles import can_be_argument, find_obstacles, has_python, is_distributed, is_repeatable
@@ -177,7 +177,7 @@ class _Splitter:
                 if run.is_compiled and tuple(run.nodes) not in self._pieces:
                     self._pieces[tuple(run.nodes)] = self._compile(run, self._runs[position + 1 :])
                 for node in run.nodes:
-                    if not run.is_compiled and self._eager.get(node):
+                    if not run.is_compiled and self._eager.get(node) not in (None, SKIPS_UPDATES):
                         self._split_checkpoint(node)
                     settings.follow(node)
 
@@ -197,9 +197,10 @@ class _Splitter:
     def reasons(self) -> list[tuple[fx.Node, str]]:
         found = []
         for node in self._module.graph.nodes:
-            if node in self._checkpoints and (inner := self._checkpoints[node].reasons()):
+            reason, body = self._eager.get(node), self._checkpoints.get(node)
+            if body and ((inner := body.reasons()) or reason == REPEATS_UPDATES):
                 found += inner
-            elif reason := self._eager.get(node):
+            elif reason:
                 found.append((node, reason))
         return found
 
@@ -222,7 +223,8 @@ class _Splitter:
             for node in run.nodes:
                 if isinstance(node.target, Checkpoint) and node in self._checkpoints:
                     # The pieces were compiled with grad on, which a reentrant one turns off.
-                    target = Checkpoint({**node.target.options, "use_reentrant": False})
+                    options = {**node.target.options, "use_reentrant": False}
+                    target = Checkpoint(options, node.target.buffers)
                     bound: Any = functools.partial(target, self._checkpoints[node].assemble())
                     bound.__name__ = target.__name__
                     outer.copies[node] = call(bound, node.args[1:])

@@ -35,7 +35,7 @@ class Missed:
         return f"{self.file}:{self.line}: {self.kind.value}: {self.reason}\n  {self.remedy}"
 
 
-@dataclass
+@dataclass(eq=False)
 class Watch:
     missed: dict[Missed, None] = field(default_factory=dict)
     traces: list[tuple[str, CompileOptions]] = field(default_factory=list)
@@ -74,11 +74,11 @@ def timing(stage: str) -> Iterator[None]:
 @contextlib.contextmanager
 def watching() -> Iterator[Watch]:
     """Collects what is noted meanwhile, even if the record has it already."""
-    _watchers.append(Watch())
+    _watchers.append(watch := Watch())
     try:
-        yield _watchers[-1]
+        yield watch
     finally:
-        _watchers.pop()
+        _watchers.remove(watch)
 
 
 def missed(*, clear: bool = False) -> list[Missed]:

@@ -12,7 +12,7 @@ from torch.autograd.graph import increment_version, saved_tensors_hooks
 
 from .errors import Unsupported
 from .torch_internals import FakeTensor, TorchDispatchMode, autocast_suspended
-from .values import Call, Var, map_leaves, tensors_in, vars_in
+from .values import Call, Memory, Var, map_leaves, tensors_in, vars_in
 
 aten = torch.ops.aten
 
@@ -43,6 +43,10 @@ class Recorder(TorchDispatchMode):
         self._vars: dict[int, tuple[torch.Tensor, Var]] = {}
         self._calls: list[Call] | None = None
         self._in_forward = True
+        #: How many tensors eager has saved so far.
+        self.saves = 0
+        #: Each memory that the forward has updated, with that number at the time.
+        self.updates: list[tuple[Memory, int]] = []
 
     def bind(self, tensor: torch.Tensor, var: Var) -> Var:
         self._vars[id(tensor)] = tensor, var
@@ -63,6 +67,7 @@ class Recorder(TorchDispatchMode):
 
     def note_saved(self, tensor: torch.Tensor) -> torch.Tensor:
         """The pack hook that tells what eager would save."""
+        self.saves += self._in_forward
         if self._in_forward and id(tensor) in self._vars:
             memory = self.var_of(tensor).memory
             memory.saves.append(memory.writes)
@@ -170,3 +175,5 @@ class Recorder(TorchDispatchMode):
                 p.name: argument for p, argument in zip(parameters, call.arguments, strict=True)
             }
             call.written = _updated_statistics(call.op, named)
+        if self._in_forward:
+            self.updates += ((var.memory, self.saves) for var in call.written)

@@ -42,22 +42,32 @@ class _RefuseValues(internals.TorchDispatchMode):  # type: ignore[no-untyped-cal
         return op(*args, **(kwargs or {}))
 
 
+class _SpareRealTensors(internals.TorchDispatchMode):  # type: ignore[no-untyped-call]
+    """A fake mode really runs `count.add_(1)`, when none of its operands is a fake."""
+
+    def __torch_dispatch__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if op._schema.is_mutable and args and not isinstance(args[0], internals.FakeTensor):
+            args = (_twin(args[0], with_grad=False), *args[1:])
+        return op(*args, **(kwargs or {}))
+
+
 @contextlib.contextmanager
 def without_effects(fake_mode: internals.FakeTensorMode) -> Iterator[None]:
     with (
         contextlib.redirect_stdout(io.StringIO()),
         internals.accepting_real_tensors(fake_mode),
         _SkipCollectives(),
+        _SpareRealTensors(),  # type: ignore[no-untyped-call]
     ):
         yield
 
 
-def _twin(value: Any) -> Any:
+def _twin(value: Any, with_grad: bool = True) -> Any:
     """A fake of the same kind, which a Function may overwrite."""
     if not isinstance(value, torch.Tensor):
         return value
     twin = torch.empty_strided(value.shape, value.stride(), dtype=value.dtype, device=value.device)
-    return twin.requires_grad_().clone() if value.requires_grad else twin
+    return twin.requires_grad_().clone() if with_grad and value.requires_grad else twin
 
 
 def _why(error: Exception) -> str:

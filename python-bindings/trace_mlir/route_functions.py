@@ -121,6 +121,8 @@ class _FunctionCall:
             or (state.holds_globals() and frame.changes_globals())
         ):
             raise Unsupported("its forward reads what the compiled function has just changed")
+        if effect := self.forward.reason(Trait.EFFECT):
+            raise Unsupported(f"its forward {effect}")
         template = [self._template(argument) for argument in self.args]
         self._rehearse(template, state, needs_grad)
         node = WholeFunction(self.function, template, not self.obstacle, self.forward.objects)

@@ -5,14 +5,11 @@ from __future__ import annotations
 from typing import Any
 
 from . import record
-from .constants import watch
+from .constants import is_replaced, watch
 from .decorators import is_opaque
 from .dynamo_internals import Frame, Variable, has_hook_operator
 from .inspection import NEEDS_PYTHON, Findings, Trait, inspect_hook
 from .nodes import OpaqueHook, PythonHook, TracedHook
-
-#: The id of the opaque hook that each line had when its frame was first compiled.
-_first_hooks: dict[Any, int] = {}
 
 
 def _fixed_hook(frame: Frame, hook: Variable) -> Any:
@@ -21,11 +18,8 @@ def _fixed_hook(frame: Frame, hook: Variable) -> Any:
         hook = next(iter(frame.captures(hook)), hook)  # `opaque` was called in the frame
     if not (origin := frame.origin(hook)):
         return None
-    value, key = frame.value(hook), (frame.line(), origin)
-    identity = id(getattr(value, "__self__", value))
-    if not frame.is_recompilation():
-        _first_hooks[key] = identity
-    if _first_hooks.setdefault(key, identity) != identity:
+    value = frame.value(hook)
+    if is_replaced((frame.line(), origin), getattr(value, "__self__", value)):
         return None
     frame.guard_identity(hook, "__self__" if hasattr(value, "__self__") else None)
     return value

@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import collections
+import functools
 import operator
+import random
 import types
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import torch
 
-from .kinds import Global, is_code, is_immutable, is_library
+from .kinds import Global, is_code, is_immutable, is_library, module_name
 
 _MAX_OBJECTS = 10_000
 _SEQUENCES = (list, set, collections.deque)
@@ -49,12 +51,24 @@ def _refill(holder: Any, contents: dict[Any, Any]) -> None:
                 setattr(holder, name, value)
 
 
+def _undo_for(holder: Any) -> Callable[[], Any] | None:
+    """For a random generator or an array, whose state is in no attribute."""
+    if type(holder) is random.Random or module_name(type(holder)).startswith("numpy.random"):
+        generator = getattr(holder, "bit_generator", holder)
+        return functools.partial(generator.__setstate__, generator.__getstate__())
+    if hasattr(type(holder), "__array_interface__") and hasattr(holder, "flags"):
+        is_writeable = holder.flags.writeable
+        return functools.partial(holder.__setitem__, ..., holder.copy()) if is_writeable else None
+    return None
+
+
 class Snapshot:
     """The contents of some objects, and of the mutable ones that those hold."""
 
     def __init__(self, roots: Iterable[Any]) -> None:
         self._saved: dict[int, tuple[Any, dict[Any, Any]]] = {}
         pending = collections.deque(x for x in roots if not (is_code(x) and is_library(x)))
+        self._undo = [undo for undo in map(_undo_for, pending) if undo]
         while pending and len(self._saved) < _MAX_OBJECTS:
             holder = pending.popleft()
             if id(holder) not in self._saved:
@@ -73,7 +87,9 @@ class Snapshot:
         return any(isinstance(x, Global | types.ModuleType) for x, _ in self._saved.values())
 
     def restore(self) -> bool:
-        """Put everything back, and say whether anything had changed."""
+        """Put everything back, and say whether an attribute or an item had changed."""
+        for undo in self._undo:
+            undo()
         changed = False
         for holder, before in self._saved.values():
             now = _contents(holder)

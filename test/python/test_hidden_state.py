@@ -2,8 +2,11 @@
 
 import dataclasses
 import functools
+import itertools
+import random
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
 import torch
 import trace_mlir
@@ -513,3 +516,130 @@ def test_a_constant_that_another_file_changes_is_never_read_stale(dynamic, tmp_p
     pending = run(x)
     library["GAIN"] = 4.0
     assert torch.autograd.grad(pending, x)[0].tolist() == [4.0] * 3
+
+
+LIBRARY = """
+import dataclasses, torch
+Settings = dataclasses.make_dataclass("Settings", ["gain"], frozen=True)
+settings = Settings(2.0)
+def scaled(grad): return grad * 2
+class Rules:
+    scaled = staticmethod(lambda grad: grad * 2)
+class Scale(torch.autograd.Function):
+    forward = staticmethod(lambda ctx, x: x * 1)
+    backward = staticmethod(lambda ctx, grad: {})
+"""
+
+
+@pytest.mark.parametrize("decorated", [False, True])
+@pytest.mark.parametrize(
+    ("rule", "change"),
+    [
+        ("scaled(grad)", "scaled = lambda grad: grad * {}"),
+        ("Rules.scaled(grad)", "Rules.scaled = staticmethod(lambda grad: grad * {})"),
+        ("grad * 2", "Scale.backward = staticmethod(lambda ctx, grad: grad * {})"),
+        ("grad * settings.gain", "settings = Settings({})"),
+    ],
+)
+def test_code_or_settings_that_are_replaced_are_never_read_stale(rule, change, decorated):
+    library = {"__name__": "library"}
+    exec(LIBRARY.format(rule), library)
+    scale, x = library["Scale"], leaf(1)
+    if decorated:
+        trace_mlir.function(scale)
+    run = torch.compile(lambda x: scale.apply(x).sum(), backend="trace", fullgraph=True)
+    assert torch.autograd.grad(run(x), x)[0] == 2
+    pending = run(x)
+    exec(change.format(3), library)
+    if "settings" in rule:
+        assert torch.autograd.grad(pending, x)[0] == 3
+    else:
+        with pytest.raises(RuntimeError, match="changed after the forward"):
+            pending.backward()
+    pending = run(x)
+    exec(change.format(4), library)
+    assert torch.autograd.grad(pending, x)[0] == 4
+
+
+@pytest.mark.parametrize("leaves_by", ["return", "attribute", "item", "graph break"])
+def test_container_that_is_changed_after_the_graph(leaves_by):
+    class Scale(Function):
+        @staticmethod
+        def forward(ctx, x, settings):
+            ctx.settings = settings
+            return x * 2
+
+        @staticmethod
+        def backward(ctx, grad):
+            return grad * ctx.settings["gain"], None
+
+    def model(x, owner):
+        settings = {"gain": 3}
+        output = Scale.apply(x.sin(), settings).exp()
+        if leaves_by == "attribute":
+            owner.settings = settings
+        elif leaves_by == "item":
+            owner.items.append(settings)
+        elif leaves_by == "graph break":
+            torch._dynamo.graph_break()
+            settings["gain"] = 5
+        return output, settings if leaves_by == "return" else {}
+
+    def scenario(compile):
+        x, owner = leaf(4), type("Owner", (), {"settings": {}, "items": []})()
+        output, returned = compile(model)(x, owner)
+        for settings in (returned, owner.settings, *owner.items):
+            settings["gain"] = 5
+        return gradients(output, x)
+
+    observe(scenario)
+
+
+def write_a_file(path):
+    path.write_text("")
+
+    def effect():
+        with open(path, "a") as file:
+            return file.write("called")
+
+    return effect, path.read_text
+
+
+def advance_an_iterator(_):
+    counter = itertools.count(1)
+    return lambda: next(counter), lambda: next(counter)
+
+
+def draw_numbers(_):
+    own, numpys = random.Random(0), np.random.default_rng(0)
+    np.random.seed(0), random.seed(0)
+
+    def effect():
+        return own.random() + float(numpys.random()) + np.random.rand() + random.random()
+
+    return effect, effect
+
+
+def update_arrays(_):
+    array, tensor = np.zeros(1), torch.zeros(())
+
+    def effect():
+        array[0] += 1
+        return tensor.add_(1) * 2
+
+    return effect, lambda: (array.item(), tensor)
+
+
+@pytest.mark.parametrize("make", [write_a_file, advance_an_iterator, draw_numbers, update_arrays])
+def test_compiling_a_forward_has_no_effect(make, tmp_path):
+    def scenario(compile):
+        effect, outcome = make(tmp_path / "log")
+
+        @trace_mlir.function
+        class Scale(Function):
+            forward = staticmethod(lambda ctx, x: x * effect())
+            backward = staticmethod(lambda ctx, grad: grad)
+
+        return compile(lambda x: Scale.apply(x.sin()).cos())(leaf(4)), outcome()
+
+    observe(scenario, fullgraph=make in (draw_numbers, update_arrays))

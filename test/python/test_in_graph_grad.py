@@ -130,3 +130,32 @@ def test_checkpoint_replays_dropout_and_functions():
     assert 64 < kept.sum() < 192
     torch.testing.assert_close(y, (4 * x.sin() * kept).exp())
     torch.testing.assert_close(x.grad, y * kept * 2 * x.sin() * x.cos())
+
+
+def normalise(norm, x):
+    return norm(x.sin()).relu()
+
+
+def read_the_count(norm, x):
+    return norm(x).sin() * norm.num_batches_tracked.clone()
+
+
+def count_at_the_end(norm, x):
+    y = norm(x).sin()
+    norm.num_batches_tracked.add_(10)
+    return y
+
+
+@pytest.mark.filterwarnings("ignore::trace_mlir.FallbackWarning")
+@pytest.mark.parametrize("reentrant", [False, True])
+@pytest.mark.parametrize("block", [normalise, read_the_count, count_at_the_end])
+def test_checkpoint_repeats_the_updates_that_eager_repeats(block, reentrant, monkeypatch):
+    def scenario(compile):
+        norm, x = torch.nn.BatchNorm1d(3), leaf(8, 3)
+        run = compile(lambda x: checkpoint(block, norm, x.exp(), use_reentrant=reentrant).cos())
+        (run(x) + run(x * 2)).sum().backward()
+        return x.grad, norm.weight.grad, list(norm.buffers())
+
+    if block is count_at_the_end:
+        monkeypatch.delenv("TRACE_STRICT")
+    assert bool(observe(scenario, fullgraph=True).missed) == (block is count_at_the_end)

@@ -136,10 +136,8 @@ def check_follows_eager(compiled, eager):
     for _ in range(STEPS):
         for actual, expected in zip(compiled.step(), eager.step(), strict=True):
             assert_near(actual, expected, TOLERANCE)
-    # Eager updates a batch norm's statistics again when it recomputes.
-    if not compiled.mode.checkpoints:
-        for actual, expected in zip(compiled.model.buffers(), eager.model.buffers(), strict=True):
-            assert_near(actual.float(), expected.float(), TOLERANCE)
+    for actual, expected in zip(compiled.model.buffers(), eager.model.buffers(), strict=True):
+        assert_near(actual.float(), expected.float(), TOLERANCE)
 
 
 def check_is_as_accurate_as_eager(compiled, eager):
@@ -194,7 +192,7 @@ def test_trains(mode, device):
     # T5 sets `requires_grad` inside a checkpoint, at which PyTorch 2.11 breaks the graph.
     if any("setattr() on Tensor.requires_grad" in entry.reason for entry in watch.missed):
         watch.missed = {x: None for x in watch.missed if x.kind is not record.Kind.GRAPH_BREAK}
-    else:
+    elif not (mode.checkpoints and mode.model == "resnet"):  # each of those is a trace
         assert len(watch.traces) == 1
     assert_all_is_compiled(watch)
 
