@@ -20,14 +20,17 @@ SmallVector<unsigned> connectReentries(FuncOp func) {
   IRRewriter rewriter(func.getContext());
   const DictionaryAttr requiresGrad =
       rewriter.getDictionaryAttr(rewriter.getNamedAttr(attr::requiresGrad, rewriter.getUnitAttr()));
+  SmallVector<DictionaryAttr> attributes;
+  func.getAllArgAttrs(attributes);
   for (ReentryOp reentry : llvm::make_early_inc_range(func.getOps<ReentryOp>())) {
     sources.push_back(reentry.getSource());
-    (void)func.insertArgument(func.getNumArguments(), reentry.getType(), requiresGrad,
-                              reentry.getLoc());
+    attributes.push_back(requiresGrad);
+    const Value edge = func.getBody().addArgument(reentry.getType(), reentry.getLoc());
     rewriter.setInsertionPoint(reentry);
-    rewriter.replaceOpWithNewOp<WithEdgeOp>(reentry, reentry.getInput(),
-                                            func.getArguments().back());
+    rewriter.replaceOpWithNewOp<WithEdgeOp>(reentry, reentry.getInput(), edge);
   }
+  func.updateType();
+  func.setAllArgAttrs(attributes);
   return sources;
 }
 
@@ -94,10 +97,16 @@ GeneralBackward describeBackward(FuncOp func, RegisterAutogradOp registration, A
     general.gradientStrides.push_back(hints.denseLike(
         sizesOf(type), stridesOrContiguous(forward.getArgAttr(input, attr::strides), type)));
   }
+  if (registration.getBundles())
+    for (const ArrayRef<int64_t> bundle :
+         registration.getBundlesAttr().getAsRange<DenseI64ArrayAttr>())
+      autograd.bundles.emplace_back(bundle.begin(), bundle.end());
   for (auto [source, type] :
        llvm::enumerate(func.getArgumentTypes().drop_front(general.savedCount))) {
     autograd.sources.push_back(specOf(type, contiguousStrides(sizesOf(type))));
-    autograd.reaches.push_back(targetsOf(registration, source));
+    autograd.reaches.push_back(unbundle(targetsOf(registration, source),
+                                        autograd.inputs.size() + autograd.outputs.size(),
+                                        autograd.bundles));
   }
   llvm::raw_string_ostream stream(general.bytecode);
   if (failed(writeBytecodeToFile(func, stream)))

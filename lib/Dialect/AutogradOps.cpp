@@ -24,6 +24,26 @@ LogicalResult verifyGradients(Operation *op, Region &region, TypeRange inputs) {
   return success();
 }
 
+LogicalResult verifyReaches(RegisterAutogradOp op, int64_t sources, int64_t targets) {
+  int64_t known = targets;
+  if (op.getBundles())
+    for (auto bundle : op.getBundlesAttr().getAsRange<DenseI64ArrayAttr>())
+      if (failed(verifyIndices(op, "bundles", bundle, known++)))
+        return failure();
+  if (auto matrix = dyn_cast_if_present<DenseElementsAttr>(op.getReachesAttr())) {
+    auto expected = RankedTensorType::get({sources, targets}, IntegerType::get(op.getContext(), 1));
+    if (matrix.getType() != expected)
+      return op.emitOpError() << "expects 'reaches' to be a " << expected << ", but got "
+                              << matrix.getType();
+  } else if (auto lists = cast_if_present<ArrayAttr>(op.getReachesAttr())) {
+    for (auto [source, list] : llvm::enumerate(lists.getAsRange<DenseI64ArrayAttr>()))
+      if (failed(verifyIndices(op, "reaches", list, source < op.getNumResults() ? targets : known)))
+        return failure();
+    return verifyCount(op, "lists in 'reaches'", lists.size(), sources);
+  }
+  return success();
+}
+
 } // namespace
 
 bool hasVisibleEffect(Operation *op) {
@@ -87,12 +107,16 @@ RegisterAutogradOp registrationOf(FuncOp func) {
 }
 
 std::vector<unsigned> targetsOf(RegisterAutogradOp registration, unsigned source) {
+  if (auto lists = dyn_cast_if_present<ArrayAttr>(registration.getReachesAttr())) {
+    const ArrayRef<int64_t> listed = cast<DenseI64ArrayAttr>(lists[source]);
+    return {listed.begin(), listed.end()};
+  }
   std::vector<unsigned> targets;
   const unsigned inputs = registration.getInputs().size();
   const unsigned columns = inputs + registration.getNumResults();
-  std::optional<ElementsAttr> reaches = registration.getReaches();
+  auto matrix = cast_if_present<DenseElementsAttr>(registration.getReachesAttr());
   for (unsigned target = 0; target < columns; ++target)
-    if (reaches ? reaches->getValues<bool>()[size_t(source) * columns + target] : target < inputs)
+    if (matrix ? matrix.getValues<bool>()[size_t(source) * columns + target] : target < inputs)
       targets.push_back(target);
   return targets;
 }
@@ -119,10 +143,8 @@ LogicalResult RegisterAutogradOp::verifyRegions() {
 
   const int64_t sources = int64_t(arguments.size() - getSaved().size());
   const int64_t targets = int64_t(getInputs().size()) + getNumResults();
-  auto matrix = RankedTensorType::get({sources, targets}, IntegerType::get(getContext(), 1));
-  if (getReaches() && getReaches()->getType() != matrix)
-    return emitOpError() << "expects 'reaches' to be a " << matrix << ", but got "
-                         << getReaches()->getType();
+  if (failed(verifyReaches(*this, sources, targets)))
+    return failure();
   const ArrayRef<int64_t> none;
   for (Operation &op : getBwd().front()) {
     LogicalResult valid = success();

@@ -5,5 +5,5 @@ trace_tablegen(TraceDialectGenerated Dialect Ops.td
   Ops.h.inc=-gen-op-decls Ops.cpp.inc=-gen-op-defs)
 
 trace_compiler_layer(TraceDialect
-  AutogradOps.cpp CallOps.cpp Dialect.cpp Expr.cpp FuncOp.cpp KernelOps.cpp PrimitiveOps.cpp
-  Syntax.cpp Types.cpp)
+  AutogradOps.cpp CallOps.cpp Dialect.cpp Expr.cpp FuncOp.cpp KernelOps.cpp Limits.cpp
+  PrimitiveOps.cpp Syntax.cpp Types.cpp)

@@ -1,3 +1,4 @@
+#include "Syntax.h"
 #include "Verify.h"
 
 using namespace mlir;
@@ -5,10 +6,15 @@ using namespace mlir;
 namespace trace {
 namespace {
 
-LogicalResult verifyArgument(Operation *op, Attribute argument, unsigned &nextOperand) {
-  if (auto list = dyn_cast<ArrayAttr>(argument))
-    return success(llvm::all_of(
-        list, [&](Attribute item) { return succeeded(verifyArgument(op, item, nextOperand)); }));
+LogicalResult verifyArgument(Operation *op, Attribute argument, unsigned &nextOperand,
+                             unsigned depth) {
+  if (auto list = dyn_cast<ArrayAttr>(argument)) {
+    if (depth > maxListDepth)
+      return op->emitOpError() << "has lists that nest more than " << maxListDepth << " deep";
+    return success(llvm::all_of(list, [&](Attribute item) {
+      return succeeded(verifyArgument(op, item, nextOperand, depth + 1));
+    }));
+  }
   if (auto operand = dyn_cast<OperandAttr>(argument);
       operand && operand.getIndex() == nextOperand) {
     ++nextOperand;
@@ -26,7 +32,7 @@ LogicalResult verifyArgument(Operation *op, Attribute argument, unsigned &nextOp
 
 LogicalResult verifyArguments(Operation *op, ArrayAttr arguments) {
   unsigned named = 0;
-  if (failed(verifyArgument(op, arguments, named)))
+  if (failed(verifyArgument(op, arguments, named, 0)))
     return failure();
   return verifyCount(op, "operands among its arguments", named, op->getNumOperands());
 }

@@ -8,7 +8,7 @@ using namespace mlir;
 namespace trace {
 namespace {
 
-constexpr unsigned maxSymbols = 1024, maxListDepth = 8;
+constexpr unsigned maxSymbols = 1024, maxFactors = 64;
 
 ParseResult parseFactor(AsmParser &parser, Size &factor) {
   int64_t number = 0;
@@ -91,17 +91,23 @@ void printArgument(OpAsmPrinter &printer, OperandRange operands, Attribute argum
 } // namespace
 
 ParseResult parsePolynomial(AsmParser &parser, Size &size) {
+  const SMLoc location = parser.getCurrentLocation();
   size = 0;
   bool negative = succeeded(parser.parseOptionalMinus());
   do {
     Size term = negative ? -1 : 1;
+    unsigned factors = 0;
     do {
+      if (++factors > maxFactors)
+        return parser.emitError(location) << "a term has more than " << maxFactors << " factors";
       Size factor;
       if (parseFactor(parser, factor))
         return failure();
       term *= factor;
     } while (succeeded(parser.parseOptionalStar()));
     size += term;
+    if (size.termCount() > maxTerms)
+      return parser.emitError(location) << "a size has more than " << maxTerms << " terms";
     negative = succeeded(parser.parseOptionalMinus());
   } while (negative || succeeded(parser.parseOptionalPlus()));
   return success();

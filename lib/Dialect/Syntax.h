@@ -23,6 +23,7 @@ void printNumber(mlir::AsmPrinter &printer, mlir::Operation *, mlir::Attribute n
 mlir::ParseResult parseBody(mlir::OpAsmParser &parser, mlir::Region &region);
 void printBody(mlir::OpAsmPrinter &printer, mlir::Operation *, mlir::Region &region);
 
+constexpr unsigned maxListDepth = 8;
 /// A call's arguments, in which operands stand among lists, numbers, sizes, strings and `none`.
 mlir::ParseResult
 parseArguments(mlir::OpAsmParser &parser,

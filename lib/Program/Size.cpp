@@ -42,12 +42,13 @@ std::vector<Size::Term> Size::allTerms() const {
   return all;
 }
 
-Size operator+(const Size &a, const Size &b) {
-  Size sum = a;
-  sum.constant = wrappingAdd(a.constant, b.constant);
-  for (const Size::Term &term : b.terms)
-    sum.add(term);
-  return sum;
+Size &Size::operator+=(const Size &other) {
+  if (this == &other)
+    return *this *= 2;
+  constant = wrappingAdd(constant, other.constant);
+  for (const Term &term : other.terms)
+    add(term);
+  return *this;
 }
 
 Size operator*(const Size &a, const Size &b) {

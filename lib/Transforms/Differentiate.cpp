@@ -31,35 +31,45 @@ public:
       outputs.push_back(returned.get());
     }
 
-    const llvm::BitVector none(inputs.size() + outputs.size());
     for (auto [index, input] : llvm::enumerate(inputs))
-      (behind[input] = none).set(index);
+      behind[input] = {unsigned(index)};
     for (Operation &op : block) {
-      llvm::BitVector targets = none;
+      std::vector<unsigned> entries;
       for (OpOperand *operand : activity.activeOperands(&op)) {
         if (std::optional<unsigned> output = outputIndex(operand->get()))
-          targets.set(inputs.size() + *output);
+          entries.push_back(inputs.size() + *output);
         else
-          targets |= behind.at(operand->get());
+          llvm::append_range(entries, behind.at(operand->get()));
+      }
+      llvm::sort(entries);
+      entries.erase(llvm::unique(entries), entries.end());
+      if (entries.size() > longestList) {
+        bundles.push_back(std::move(entries));
+        entries = {unsigned(targetCount() + bundles.size() - 1)};
       }
       for (Value result : op.getResults())
         if (activity.isActive(result))
-          behind[result] = targets;
+          behind[result] = entries;
     }
   }
 
+  size_t targetCount() const { return inputs.size() + outputs.size(); }
   std::optional<unsigned> outputIndex(Value value) const {
     auto found = outputIndices.find(value);
     return found == outputIndices.end() ? std::nullopt : std::optional(found->second);
   }
   /// The targets that the gradient of `value` reaches before any output: inputs, then outputs.
-  auto targetsBehind(Value value) const { return behind.at(value).set_bits(); }
+  std::vector<unsigned> targetsBehind(Value value) const {
+    return unbundle(behind.at(value), targetCount(), bundles);
+  }
 
   SmallVector<Value> inputs, outputs;
+  /// The same, with the longer lists in bundles.
+  llvm::DenseMap<Value, std::vector<unsigned>> behind;
+  std::vector<std::vector<unsigned>> bundles;
 
 private:
   llvm::DenseMap<Value, unsigned> outputIndices;
-  llvm::DenseMap<Value, llvm::BitVector> behind;
 };
 
 /// Builds the backward in a region of its own, which is given the forward values that it reads.
@@ -90,7 +100,7 @@ private:
   Value addSource(Value value) {
     markReached(value, sources.size());
     sources.push_back(value);
-    return backward.addArgument(value.getType(), value.getLoc());
+    return cotangents.addArgument(value.getType(), value.getLoc());
   }
 
   /// The cotangent that a second derivative gives `value`, which the backward reads.
@@ -119,7 +129,7 @@ private:
     if (isa_and_present<FullOp, IotaOp>(value.getDefiningOp())) {
       inside = builder.clone(*value.getDefiningOp())->getResult(0);
     } else {
-      inside = savedArguments.addArgument(value.getType(), value.getLoc());
+      inside = backward.addArgument(value.getType(), value.getLoc());
       saved.push_back(value);
       if (activity.isActive(value))
         inside = ReentryOp::create(builder, inside, sourceFor(value));
@@ -135,41 +145,40 @@ private:
     // The engine runs an output's own source whenever it comes by.
     reachedFrom.erase(value);
     markReached(value, *output);
-    const Value cotangent = backward.getArgument(*output);
+    const Value cotangent = cotangents.getArgument(*output);
     return inside ? JunctionOp::create(builder, *output, inside, cotangent) : cotangent;
   }
 
-  DenseI64ArrayAttr feedsOf(Value result) override {
-    return builder.getDenseI64ArrayAttr(llvm::to_vector_of<int64_t>(edges.targetsBehind(result)));
+  DenseI64ArrayAttr feedsOf(Value result) override { return listOf(edges.targetsBehind(result)); }
+
+  DenseI64ArrayAttr listOf(ArrayRef<unsigned> indices) {
+    return builder.getDenseI64ArrayAttr(llvm::to_vector_of<int64_t>(indices));
   }
 
   Value callersTensor(Value inside) override {
     if (auto reentry = inside.getDefiningOp<ReentryOp>())
       inside = reentry.getInput();
     auto argument = dyn_cast<BlockArgument>(inside);
-    const bool isCallers = argument && argument.getOwner() == &savedArguments &&
+    const bool isCallers = argument && argument.getOwner() == &backward.front() &&
                            isa<BlockArgument>(saved[argument.getArgNumber()]);
     return isCallers ? inside : Value();
   }
 
   void buildRegistration() {
-    Block &block = backward.front();
-    for (BlockArgument argument : savedArguments.getArguments())
-      argument.replaceAllUsesWith(
-          block.insertArgument(argument.getArgNumber(), argument.getType(), argument.getLoc()));
-    const size_t targets = edges.inputs.size() + edges.outputs.size();
-    SmallVector<bool> reaches(sources.size() * targets);
+    for (BlockArgument argument : cotangents.getArguments())
+      argument.replaceAllUsesWith(backward.addArgument(argument.getType(), argument.getLoc()));
+    SmallVector<Attribute> reaches, bundles;
     for (auto [index, source] : llvm::enumerate(sources))
-      for (unsigned target : edges.targetsBehind(source))
-        reaches[index * targets + target] = true;
-    auto matrix =
-        RankedTensorType::get({int64_t(sources.size()), int64_t(targets)}, builder.getI1Type());
+      reaches.push_back(listOf(index < edges.outputs.size() ? edges.targetsBehind(source)
+                                                            : edges.behind.at(source)));
+    for (const std::vector<unsigned> &bundle : edges.bundles)
+      bundles.push_back(listOf(bundle));
 
     Operation *terminator = func.getBody().front().getTerminator();
     builder.setInsertionPoint(terminator);
     auto registration = RegisterAutogradOp::create(
         builder, TypeRange(ValueRange(edges.outputs)), edges.outputs, edges.inputs, saved,
-        cast<DenseIntElementsAttr>(DenseElementsAttr::get(matrix, reaches)));
+        builder.getArrayAttr(reaches), bundles.empty() ? nullptr : builder.getArrayAttr(bundles));
     registration.getBwd().takeBody(backward);
     for (OpOperand &returned : terminator->getOpOperands())
       if (std::optional<unsigned> output = edges.outputIndex(returned.get()))
@@ -178,8 +187,8 @@ private:
 
   FuncOp func;
   const Edges &edges;
-  /// Stands in for the saved values until it is known how many there are.
-  Block savedArguments;
+  /// Stands in for the cotangents until all the saved values, which come before them, are known.
+  Block cotangents;
   Region backward;
   SmallVector<Value> sources, saved;
   llvm::DenseMap<Value, Value> visible;
@@ -219,8 +228,16 @@ LogicalResult differentiate(FuncOp func) {
   if (!edges.outputs.empty() && failed(Registrar(func, activity, edges).run()))
     return failure();
   // With its detaches gone, the trace must not look differentiable to a second run of this pass.
-  for (Value input : edges.outputs.empty() ? ValueRange(edges.inputs) : ValueRange())
-    func.removeArgAttr(cast<BlockArgument>(input).getArgNumber(), attr::requiresGrad);
+  if (edges.outputs.empty()) {
+    SmallVector<DictionaryAttr> attributes;
+    func.getAllArgAttrs(attributes);
+    for (DictionaryAttr &dictionary : attributes) {
+      NamedAttrList list(dictionary);
+      list.erase(attr::requiresGrad);
+      dictionary = list.getDictionary(func.getContext());
+    }
+    func.setAllArgAttrs(attributes);
+  }
   stripAutograd(func.getBody().front());
   return success();
 }

@@ -90,18 +90,25 @@ private:
     tensor.version = base.root->version;
   }
 
-  Value read(Tensor &tensor) {
-    if (tensor.version != tensor.root->version) {
-      tensor.version = tensor.root->version;
-      tensor.current = read(*tensor.parent);
-      if (tensor.view) {
-        Operation *again = builder.clone(*tensor.view);
-        again->setOperand(0, tensor.current);
-        tensor.current = again->getResult(0);
+  Value read(Tensor &wanted) {
+    SmallVector<Tensor *> stale;
+    for (Tensor *next = &wanted; next->version != next->root->version; next = next->parent)
+      stale.push_back(next);
+    for (Tensor *tensor : llvm::reverse(stale)) {
+      tensor->version = tensor->root->version;
+      tensor->current = latest(*tensor->parent);
+      if (tensor->view) {
+        Operation *again = builder.clone(*tensor->view);
+        again->setOperand(0, tensor->current);
+        tensor->current = again->getResult(0);
       }
-      if (tensor.history)
-        tensor.current = WithEdgeOp::create(builder, tensor.current, tensor.history);
+      if (tensor->history)
+        tensor->current = WithEdgeOp::create(builder, tensor->current, tensor->history);
     }
+    return latest(wanted);
+  }
+
+  Value latest(const Tensor &tensor) const {
     return taps.lookup_or(tensor.current, tensor.current);
   }
 
@@ -217,16 +224,19 @@ struct FunctionalizePass : impl::FunctionalizeBase<FunctionalizePass> {
       if (isTensor(result.get().getType()) && !isa<BlockArgument>(result.get()))
         functionalizer.tap(result.get());
     Builder builder(&getContext());
+    SmallVector<Value> written;
+    SmallVector<DictionaryAttr> attributes;
+    func.getAllResultAttrs(attributes);
     for (BlockArgument argument : block.getArguments()) {
       if (const Value value = functionalizer.finalValue(argument)) {
-        const unsigned index = func.getNumResults();
-        terminator->insertOperands(index, value);
-        (void)func.insertResult(
-            index, value.getType(),
-            builder.getDictionaryAttr(builder.getNamedAttr(
-                attr::writes, builder.getI64IntegerAttr(argument.getArgNumber()))));
+        written.push_back(value);
+        attributes.push_back(builder.getDictionaryAttr(builder.getNamedAttr(
+            attr::writes, builder.getI64IntegerAttr(argument.getArgNumber()))));
       }
     }
+    terminator->insertOperands(terminator->getNumOperands(), written);
+    func.updateType();
+    func.setAllResultAttrs(attributes);
   }
 };
 

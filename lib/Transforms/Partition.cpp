@@ -21,25 +21,39 @@ bool isCheap(Operation *op) {
   return op && (isViewLike(op) || op->hasTrait<Pointwise>() || isa<IotaOp>(op));
 }
 
-/// Whether an op outside the kernels reads the value, which must therefore be in memory.
-bool isReadFromMemory(Value value) {
-  return llvm::any_of(value.getUsers(), [](Operation *user) {
-    return isViewLike(user) ? isReadFromMemory(user->getResult(0))
-                            : isa<MatmulOp, LibraryCallOp, OpaqueCallOp>(user);
-  });
-}
+/// What the users of a block's values ask of them, and so of all that they are views of.
+struct Uses {
+  void add(Block &block) {
+    for (Operation &op : llvm::reverse(block))
+      for (OpOperand &operand : op.getOpOperands())
+        add(operand);
+  }
 
-/// Whether a checkpoint asks for the value to be recomputed: it is used only inside its segment.
-bool mustRecompute(Value value) {
-  Operation *op = value.getDefiningOp();
-  const Attribute segment = op->getAttr(attr::recompute);
-  return segment && isMemoryEffectFree(op) && llvm::all_of(value.getUsers(), [&](Operation *user) {
-           if (auto registration = dyn_cast<RegisterAutogradOp>(user))
-             return !llvm::is_contained(registration.getOutputs(), value);
-           return user->getAttr(attr::recompute) == segment &&
-                  (!isViewLike(user) || mustRecompute(user->getResult(0)));
-         });
-}
+  /// Whether a checkpoint asks for the value to be recomputed: it is used only inside its segment.
+  bool mustRecompute(Value value) const {
+    Operation *op = value.getDefiningOp();
+    return op->hasAttr(attr::recompute) && isMemoryEffectFree(op) && !leaveSegment.contains(value);
+  }
+
+  /// An op outside the kernels reads these, which must therefore be in memory.
+  llvm::DenseSet<Value> readFromMemory;
+
+private:
+  void add(OpOperand &use) {
+    Operation *user = use.getOwner(), *op = use.get().getDefiningOp();
+    if (isViewLike(user) ? readFromMemory.contains(user->getResult(0))
+                         : isa<MatmulOp, LibraryCallOp, OpaqueCallOp>(user))
+      readFromMemory.insert(use.get());
+    const Attribute segment = op ? op->getAttr(attr::recompute) : nullptr;
+    if (segment && (isa<RegisterAutogradOp>(user)
+                        ? use.getOperandNumber() < user->getNumResults()
+                        : user->getAttr(attr::recompute) != segment ||
+                              (isViewLike(user) && !mustRecompute(user->getResult(0)))))
+      leaveSegment.insert(use.get());
+  }
+
+  llvm::DenseSet<Value> leaveSegment;
+};
 
 class Partitioner {
 public:
@@ -56,16 +70,24 @@ public:
                 ? registration.getOutputs()[cast<OpResult>(returned).getResultNumber()]
                 : returned);
     }
+    uses.add(func.getBody().front());
+    uses.add(backward);
+    for (BlockArgument argument : func.getArguments())
+      if (hasAttr(argument, attr::live))
+        live.insert(argument);
+    for (Operation &op : func.getBody().front())
+      if (op.hasTrait<ViewLike>() && live.contains(op.getOperand(0)))
+        live.insert(op.getResult(0));
   }
 
   void run() {
     const SmallVector<Value> needed(registration.getSaved());
     llvm::DenseSet<Value> wantedInMemory;
     for (auto [value, inside] : llvm::zip(needed, backward.getArguments())) {
-      if (isLive(value))
+      if (live.contains(value))
         continue;
       network.addEdge(nodeOf(value) + 1, MinCut::sink, MinCut::unbounded);
-      if (isReadFromMemory(inside))
+      if (uses.readFromMemory.contains(inside))
         wantedInMemory.insert(value);
     }
     for (Operation &op : llvm::reverse(func.getBody().front()))
@@ -81,17 +103,12 @@ private:
     auto argument = dyn_cast<BlockArgument>(value);
     return argument && func.getArgAttr(argument.getArgNumber(), name);
   }
-  /// Whether it is an argument that the backward reads as it is by then, or a view of one.
-  bool isLive(Value value) {
-    Operation *op = value.getDefiningOp();
-    return op && op->hasTrait<ViewLike>() ? isLive(op->getOperand(0)) : hasAttr(value, attr::live);
-  }
 
   /// Whether the caller would be surprised by an error for overwriting it before the backward.
   bool maySave(Value value) {
     return !isa<BlockArgument>(value) ||
-           ((hasAttr(value, attr::saved) || hasAttr(value, attr::requiresGrad)) && !isLive(value) &&
-            !overwritten.contains(value));
+           ((hasAttr(value, attr::saved) || hasAttr(value, attr::requiresGrad)) &&
+            !live.contains(value) && !overwritten.contains(value));
   }
 
   /// Each value is two nodes, and cutting the edge between them saves it.
@@ -118,14 +135,14 @@ private:
       if (!nodes.contains(value))
         continue;
       bool recomputable = isCheap(&op);
-      if (isViewLike(&op) || mustRecompute(value)) {
+      if (isViewLike(&op) || uses.mustRecompute(value)) {
         recomputable = true;
         network.addEdge(nodeOf(value), nodeOf(value) + 1, MinCut::unbounded);
         if (isViewLike(&op) && wantedInMemory.contains(value))
           wantedInMemory.insert(op.getOperand(0));
       } else {
         const bool stored =
-            !recomputable || savedResults.contains(value) || isReadFromMemory(value);
+            !recomputable || savedResults.contains(value) || uses.readFromMemory.contains(value);
         recomputable &= !(stored && wantedInMemory.contains(value));
         keep(value, stored ? storedCost : newCost, recomputable);
       }
@@ -136,14 +153,14 @@ private:
   }
 
   void rewrite(ArrayRef<Value> needed, const std::vector<bool> &inBackward) {
+    const SmallVector<Value> old(backward.getArguments());
     SmallVector<Value> saved;
     IRMapping inside;
     llvm::DenseSet<Operation *> recomputed;
     OpBuilder outer(registration), inner = OpBuilder::atBlockBegin(&backward);
     auto save = [&](Value value) {
       saved.push_back(value);
-      return backward.insertArgument(needed.size() + saved.size() - 1, value.getType(),
-                                     value.getLoc());
+      return backward.addArgument(value.getType(), value.getLoc());
     };
     auto visit = [&](Value value) {
       auto node = nodes.find(value);
@@ -159,19 +176,25 @@ private:
     for (Operation &op : func.getBody().front())
       llvm::for_each(op.getResults(), visit);
 
-    const std::function<Value(Value)> refer = [&](Value live) -> Value {
-      if (isa<BlockArgument>(live))
-        return save(live);
-      const Value base = refer(live.getDefiningOp()->getOperand(0));
-      Operation *view = inner.clone(*live.getDefiningOp());
-      view->setOperand(0, base);
-      return view->getResult(0);
+    IRMapping referred;
+    auto refer = [&](Value value) {
+      SmallVector<Operation *> views;
+      Value base = value;
+      for (; !referred.contains(base) && !isa<BlockArgument>(base);
+           base = views.back()->getOperand(0))
+        views.push_back(base.getDefiningOp());
+      if (!referred.contains(base))
+        referred.map(base, save(base));
+      for (Operation *view : llvm::reverse(views))
+        inner.clone(*view, referred);
+      return referred.lookup(value);
     };
-    for (auto [index, value] : llvm::enumerate(needed)) {
-      const Value replacement = isLive(value) ? refer(value) : inside.lookup(value);
-      backward.getArgument(index).replaceAllUsesWith(replacement);
-    }
-    backward.eraseArguments(0, needed.size());
+    for (auto [value, argument] : llvm::zip(needed, old))
+      Value(argument).replaceAllUsesWith(live.contains(value) ? refer(value)
+                                                              : inside.lookup(value));
+    for (Value cotangent : ArrayRef(old).drop_front(needed.size()))
+      cotangent.replaceAllUsesWith(backward.addArgument(cotangent.getType(), cotangent.getLoc()));
+    backward.eraseArguments(0, old.size());
     for (Operation *op : recomputed)
       op->removeAttr(attr::recompute);
     // Then few are alive at once.
@@ -185,7 +208,10 @@ private:
   Block &backward;
   MinCut network;
   llvm::DenseMap<Value, unsigned> nodes;
+  Uses uses;
   llvm::DenseSet<Value> overwritten, savedResults;
+  /// The arguments that the backward reads as they are by then, and their views.
+  llvm::DenseSet<Value> live;
 };
 
 struct PartitionPass : impl::PartitionBase<PartitionPass> {

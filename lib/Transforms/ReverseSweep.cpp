@@ -69,8 +69,25 @@ Value ReverseSweep::total(Value value) {
 
 /// Makes `value` present just when one of `cotangents` is, and the engine goes behind `result`.
 Value ReverseSweep::gate(Value value, ValueRange cotangents, Value result) {
-  return GateOp::create(builder, value, cotangents, result ? feedsOf(result) : nullptr,
-                        reachingSources);
+  SmallVector<Value> conditions(cotangents);
+  conditions.append(reaching.flags);
+  return GateOp::create(builder, value, conditions, result ? feedsOf(result) : nullptr,
+                        reaching.sources.empty() ? nullptr
+                                                 : builder.getDenseI64ArrayAttr(reaching.sources));
+}
+
+ReverseSweep::Reach ReverseSweep::reachOf(ArrayRef<OpResult> results) {
+  Reach all;
+  for (Value result : results)
+    all.add(std::exchange(reachedFrom[result], {}));
+  llvm::sort(all.sources);
+  all.sources.erase(llvm::unique(all.sources), all.sources.end());
+  all.flags = llvm::to_vector<1>(llvm::SmallSetVector<Value, 4>(llvm::from_range, all.flags));
+  if (all.size() <= longestList)
+    return all;
+  const Expr flag = Expr::full(builder, tensorType({}, builder.getI1Type()), 1);
+  return {.flags = {GateOp::create(builder, flag.value(), all.flags, nullptr,
+                                   builder.getDenseI64ArrayAttr(all.sources))}};
 }
 
 /// A cotangent for each of `results`: zeros where it has none.
@@ -193,26 +210,20 @@ void ReverseSweep::visit(Operation *op) {
   // Reading a saved result lets a second derivative add to its gradient, so that comes first.
   auto apply = dyn_cast<ApplyOp>(op);
   SmallVector<Value> saved;
-  if (apply &&
-      llvm::any_of(results, [&](Value result) { return reachedFrom.lookup(result).any(); }))
+  if (apply && llvm::any_of(results, [&](Value result) { return reachedFrom[result].size() > 0; }))
     saved = llvm::map_to_vector(hoistForward(apply),
                                 [&](Value value) { return forward(value).value(); });
   const auto gradients = llvm::map_to_vector(
       op->getResults(), [&](Value v) { return isActive(v) ? total(v) : Value(); });
-  llvm::BitVector sources;
-  for (Value result : results)
-    sources |= reachedFrom.lookup(result);
+  const Reach reach = reachOf(results);
   for (OpOperand *operand : activity.activeOperands(op))
-    reachedFrom[operand->get()] |= sources;
-  reachingSources =
-      apply && !apply.getSkipAbsent() && sources.any()
-          ? builder.getDenseI64ArrayAttr(llvm::to_vector_of<int64_t>(sources.set_bits()))
-          : nullptr;
+    reachedFrom[operand->get()].add(reach);
+  reaching = apply && !apply.getSkipAbsent() ? reach : Reach();
 
   if (auto hook = dyn_cast<HookOp>(op))
     return visitHook(hook, gradients.front());
   const auto present = llvm::filter_to_vector(gradients, [](Value v) { return bool(v); });
-  if ((present.empty() && !reachingSources) || activity.activeOperands(op).empty())
+  if ((present.empty() && reaching.size() == 0) || activity.activeOperands(op).empty())
     return;
 
   auto call = dyn_cast<LibraryCallOp>(op);

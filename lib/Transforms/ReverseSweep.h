@@ -3,9 +3,11 @@
 #include "Activity.h"
 #include "GradientSum.h"
 
-#include "llvm/ADT/BitVector.h"
-
 namespace trace {
+
+/// The most sources or targets that are listed for one value. More are given a name, which other
+/// lists share; otherwise the lists of a deep trace would grow with the square of its depth.
+constexpr size_t longestList = 16;
 
 /// Reverse mode over a block's ops, through Functions and hooks. A subclass says where the
 /// backward is built and how it sees the forward.
@@ -28,23 +30,33 @@ protected:
   /// The backward's name for an argument of the trace, if `inside` is one, and otherwise null.
   virtual mlir::Value callersTensor(mlir::Value inside) = 0;
 
+  /// From where the engine comes to a value, with or without a gradient.
+  struct Reach {
+    llvm::SmallVector<int64_t, 2> sources;
+    /// Each is present if the engine runs one of some more sources.
+    llvm::SmallVector<mlir::Value, 1> flags;
+
+    size_t size() const { return sources.size() + flags.size(); }
+    void add(const Reach &other) {
+      sources.append(other.sources);
+      flags.append(other.flags);
+    }
+  };
   void markReached(mlir::Value value, unsigned source) {
-    llvm::BitVector &sources = reachedFrom[value];
-    sources.resize(std::max(sources.size(), source + 1));
-    sources.set(source);
+    reachedFrom[value].sources.push_back(source);
   }
 
   const Activity &activity;
   mlir::ImplicitLocOpBuilder builder;
   llvm::DenseMap<mlir::Value, GradientSum> sums;
   llvm::DenseMap<mlir::Value, AccumulateOp> totals;
-  /// The sources from which the engine comes to each value, with or without a gradient.
-  llvm::DenseMap<mlir::Value, llvm::BitVector> reachedFrom;
+  llvm::DenseMap<mlir::Value, Reach> reachedFrom;
   /// The gradient of each hook's result, once its chain has rewritten it.
   llvm::DenseMap<mlir::Value, mlir::Value> hooked;
 
 private:
   void visit(mlir::Operation *op);
+  Reach reachOf(llvm::ArrayRef<mlir::OpResult> results);
   void visitPrimitive(mlir::Operation *op, mlir::Value gradient);
   void visitApply(ApplyOp apply, llvm::SmallVector<mlir::Value> arguments,
                   mlir::ValueRange gradients, mlir::ValueRange present, mlir::Value result);
@@ -57,8 +69,8 @@ private:
                                         mlir::ValueRange present, mlir::Value result);
 
   llvm::DenseMap<mlir::Value, llvm::SmallVector<HookOp>> chains;
-  /// While a Function is visited that runs without cotangents too, the sources that reach it.
-  mlir::DenseI64ArrayAttr reachingSources;
+  /// While a Function is visited that runs without cotangents too, what reaches it.
+  Reach reaching;
 };
 
 /// Replaces the op by the gradients that it asks for, computed in place.

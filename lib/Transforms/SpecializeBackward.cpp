@@ -167,9 +167,11 @@ LogicalResult specializeInPlace(RegisterAutogradOp registration, ArrayRef<unsign
   }
   while (!reached.empty()) {
     const unsigned output = reached.pop_back_val();
+    if (request.reached[output])
+      continue;
     request.reached[output] = true;
     for (unsigned target : targetsOf(registration, output))
-      if (target >= inputs && !request.reached[target - inputs])
+      if (target >= inputs)
         reached.push_back(target - inputs);
   }
   for (unsigned input = 0; input < inputs; ++input)
@@ -179,12 +181,15 @@ LogicalResult specializeInPlace(RegisterAutogradOp registration, ArrayRef<unsign
   specializeBackward(block, saved, request);
   block.getTerminator()->eraseOperands(inputs, outputs);
   block.eraseArguments(saved + outputs, request.sources.size() - outputs);
-  if (std::optional<ElementsAttr> reaches = registration.getReaches()) {
-    auto matrix = RankedTensorType::get({outputs, inputs + outputs}, reaches->getElementType());
-    auto rows = reaches->getValues<bool>();
-    registration.setReachesAttr(cast<DenseIntElementsAttr>(DenseElementsAttr::get(
-        matrix, SmallVector<bool>(rows.begin(), rows.begin() + matrix.getNumElements()))));
+  if (registration.getReaches()) {
+    Builder builder(registration.getContext());
+    SmallVector<Attribute> reaches;
+    for (unsigned output = 0; output < outputs; ++output)
+      reaches.push_back(builder.getDenseI64ArrayAttr(
+          llvm::to_vector_of<int64_t>(targetsOf(registration, output))));
+    registration.setReachesAttr(builder.getArrayAttr(reaches));
   }
+  registration.removeBundlesAttr();
   return functionalizeRegion(block, saved);
 }
 

@@ -42,6 +42,7 @@ def Trace_FuncOp : Trace_Op<"func", [FunctionOpInterface, IsolatedFromAbove]> {
     void updateType();
   }];
   let hasCustomAssemblyFormat = 1;
+  let hasVerifier = 1;
   let hasRegionVerifier = 1;
 }
 
@@ -151,6 +152,8 @@ def Trace_HookOp : Trace_Op<"hook",
   let hasRegionVerifier = 1;
 }
 
+def Trace_IndexLists : TypedArrayAttrBase<DenseI64ArrayAttr, "lists of indices">;
+
 def Trace_RegisterAutogradOp : Trace_Op<"register_autograd",
     [IsolatedFromAbove, Trace_AutogradEffect, AttrSizedOperandSegments, HasParent<"FuncOp">,
      RangedTypesMatchWith<"results have the outputs' types", "outputs", "results", "$_self">]> {
@@ -162,9 +165,11 @@ def Trace_RegisterAutogradOp : Trace_Op<"register_autograd",
     `trace.none` for each input. Any cotangent may turn out to be absent, and an
     op that reads an absent value is skipped.
 
-    `reaches` has a row for each cotangent, and a column for each input and then
-    each output. It says where autograd has an edge; without it, from every output
-    to every input.
+    `reaches` says where autograd has an edge; without it, from every output to
+    every input. For each cotangent it lists *targets*, which number the inputs and
+    then the outputs. The numbers after those stand for the lists in `bundles`, so
+    that a deep trace's intermediates can share theirs. `reaches` may instead be a
+    matrix of `i1`, with a row for each cotangent and a column for each target.
 
     ```mlir
     %y = trace.exp %x : tensor<4xf32>
@@ -176,7 +181,9 @@ def Trace_RegisterAutogradOp : Trace_Op<"register_autograd",
     ```
   }];
   let arguments = (ins Variadic<Trace_FloatTensor>:$outputs, Variadic<Trace_FloatTensor>:$inputs,
-                       Variadic<Trace_Tensor>:$saved, OptionalAttr<AnyIntElementsAttr>:$reaches);
+                       Variadic<Trace_Tensor>:$saved,
+                       OptionalAttr<AnyAttrOf<[Trace_IndexLists, AnyIntElementsAttr]>>:$reaches,
+                       OptionalAttr<Trace_IndexLists>:$bundles);
   let results = (outs Variadic<Trace_FloatTensor>:$results);
   let regions = (region MaxSizedRegion<1>:$bwd);
   let assemblyFormat = [{
@@ -258,8 +265,8 @@ def Trace_GateOp : Trace_Op<"gate", [Pure, AllTypesMatch<["value", "result"]>]> 
   let summary = "A value that is present exactly when some cotangent is";
   let description = [{
     Present if one of `cotangents` is, or if the engine runs one of the sources
-    (rows of `reaches`) that `reached_from` lists; but not if it needs none of the
-    targets (columns) that `feeds` lists. It is then `value`, or zeros if that is
+    (the region's cotangents) that `reached_from` lists; but not if it needs none
+    of the targets that `feeds` lists. It is then `value`, or zeros if that is
     absent.
 
     ```mlir

@@ -60,7 +60,8 @@ Sizes stridesOrContiguous(mlir::ArrayAttr list, unsigned index, mlir::Type type)
 
 /// The trace's registration, or null.
 RegisterAutogradOp registrationOf(FuncOp func);
-/// The targets that a registration's cotangent number `source` reaches directly.
+/// The targets that a registration's cotangent number `source` reaches directly. For an
+/// intermediate's, some may be bundles.
 std::vector<unsigned> targetsOf(RegisterAutogradOp registration, unsigned source);
 
 /// Whether the op, or one inside it, does something that a user could observe.

@@ -9,6 +9,8 @@
 namespace trace {
 
 constexpr int64_t maxRank = 32;
+/// Of a size in text, and of the product of a tensor's sizes.
+constexpr size_t maxTerms = 256;
 
 /// Whether the type is ranked, has one of PyTorch's real element types and a size for each `?`.
 bool isTensor(mlir::Type type);

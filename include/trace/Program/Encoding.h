@@ -45,7 +45,7 @@ TRACE_FIELDS(BackwardRequest::Cotangent, order, broadcast, requiresGrad)
 TRACE_FIELDS(BackwardRequest, sources, reached, targets, delivered, last, differentiable)
 TRACE_FIELDS(BackwardTraits, runOnZeros, hasEffects, feeds)
 TRACE_FIELDS(Autograd, inputs, outputs, saved, sources, reaches, compileBackward,
-             contiguousCotangents)
+             contiguousCotangents, bundles)
 TRACE_FIELDS(Program, name, device, symbolCount, slotCount, arguments, derived, bounds,
              instructions, results, autograd, spent, kernels, cpuCode, ptx, cudaGraphs)
 

@@ -203,7 +203,14 @@ struct Autograd {
   std::function<std::shared_ptr<const Program>(const BackwardRequest &)> compileBackward;
   /// Whether every backward expects contiguous cotangents, as a saved program's do.
   bool contiguousCotangents = false;
+  /// In these, and in a saved intermediate's `reaches`, the numbers after the targets' stand for
+  /// these lists. Written out, those of a deep trace would grow with the square of its depth.
+  std::vector<std::vector<unsigned>> bundles;
 };
+
+/// The targets that `entries` stand for, in order.
+std::vector<unsigned> unbundle(std::vector<unsigned> entries, size_t targetCount,
+                               const std::vector<std::vector<unsigned>> &bundles);
 
 struct Program {
   std::string name;

@@ -23,6 +23,7 @@ public:
     int64_t factor, offset;
   };
   std::optional<Linear> asLinear() const;
+  size_t termCount() const { return terms.size() + (constant != 0 ? 1 : 0); }
   /// One more than the highest symbol index used.
   unsigned symbolCount() const;
   /// The quotient, if the division is exact for all symbol values.
@@ -44,14 +45,16 @@ public:
     return sum;
   }
 
+  /// Like all arithmetic on sizes, it wraps around.
   int64_t evaluate(std::span<const int64_t> symbols) const {
-    return fold([](int64_t value) { return value; }, [&](unsigned i) { return symbols[i]; });
+    return int64_t(fold([](int64_t value) { return uint64_t(value); },
+                        [&](unsigned i) { return uint64_t(symbols[i]); }));
   }
 
-  friend Size operator+(const Size &a, const Size &b);
+  friend Size operator+(Size a, const Size &b) { return std::move(a += b); }
   friend Size operator*(const Size &a, const Size &b);
   friend Size operator-(const Size &a, const Size &b) { return a + b * -1; }
-  Size &operator+=(const Size &other) { return *this = *this + other; }
+  Size &operator+=(const Size &other);
   Size &operator*=(const Size &other) { return *this = *this * other; }
   bool operator==(const Size &) const = default;
 

@@ -229,21 +229,28 @@ private:
     return (partial ? reduced : reduced.expand(body.nest.extents)).value();
   }
 
-  Value emitNode(Body &body, unsigned id, ImplicitLocOpBuilder &inner) {
-    if (const Value known = body.emitted.lookup(id))
-      return known;
-    const Node &node = body.group.nodes[id];
-    const auto operands = llvm::map_to_vector(
-        node.operands, [&](unsigned operand) { return emitNode(body, operand, inner); });
-    const Type type = tensorType(body.nest.extents, elementOf(node.value));
-    Value value;
-    if (node.kind == Node::Alias)
-      value = operands.front();
-    else if (node.kind == Node::Load)
-      value = emitLoad(body, id, type);
-    else
-      value = emitOp(body, node, operands, type, inner);
-    return body.emitted[id] = value;
+  /// It keeps its own stack, as a chain of views can be as long as the trace.
+  Value emitNode(Body &body, unsigned root, ImplicitLocOpBuilder &inner) {
+    auto isPending = [&](unsigned id) { return !body.emitted.contains(id); };
+    SmallVector<unsigned> stack = {root};
+    while (isPending(root)) {
+      const Node &node = body.group.nodes[stack.back()];
+      if (const auto *next = llvm::find_if(node.operands, isPending); next != node.operands.end()) {
+        stack.push_back(*next);
+        continue;
+      }
+      const unsigned id = stack.pop_back_val();
+      const auto operands = llvm::map_to_vector(
+          node.operands, [&](unsigned operand) { return body.emitted.at(operand); });
+      const Type type = tensorType(body.nest.extents, elementOf(node.value));
+      if (node.kind == Node::Alias)
+        body.emitted[id] = operands.front();
+      else if (node.kind == Node::Load)
+        body.emitted[id] = emitLoad(body, id, type);
+      else
+        body.emitted[id] = emitOp(body, node, operands, type, inner);
+    }
+    return body.emitted.at(root);
   }
 
   const Layouts &layouts;

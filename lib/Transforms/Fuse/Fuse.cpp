@@ -93,8 +93,14 @@ struct FusePass : impl::FuseBase<FusePass> {
     const auto strides = llvm::map_to_vector(*fused, [&](const Sizes &each) -> Attribute {
       return SizesAttr::get(&getContext(), each);
     });
-    for (auto [index, actual] : llvm::zip(results, strides))
-      func.setResultAttr(index, attr::strides, actual);
+    SmallVector<DictionaryAttr> attributes;
+    func.getAllResultAttrs(attributes);
+    for (auto [index, actual] : llvm::zip(results, strides)) {
+      NamedAttrList list(attributes[index]);
+      list.set(attr::strides, actual);
+      attributes[index] = list.getDictionary(&getContext());
+    }
+    func.setAllResultAttrs(attributes);
     storeInPlace(func);
     if (registration)
       registration->setAttr(

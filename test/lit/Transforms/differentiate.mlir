@@ -58,7 +58,7 @@ trace.func @adjacent_slices_share_one_concat(%x: !t {trace.requires_grad}) -> te
 
 // The second output reaches the first, and only through it the input.
 // CHECK-LABEL: @output_that_feeds_an_output(
-// CHECK:         reaches = dense<{{\[\[}}true, false, false], [false, true, false]]>
+// CHECK:         reaches = [array<i64: 0>, array<i64: 1>]
 // CHECK-SAME:    bwd(%[[OUTSIDE:[^:]+]]:
 // CHECK:         trace.junction 0 of %{{.+}}, %[[OUTSIDE]]
 trace.func @output_that_feeds_an_output(%x: !t {trace.requires_grad}) -> (!t, !t) {
