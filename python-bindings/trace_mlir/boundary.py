@@ -44,6 +44,8 @@ class Boundary:
         wanted = list(
             dict.fromkeys(vars_in([outputs, [hook.captures for hook in self.late_hooks]]))
         )
+        self._wanted = set(wanted)
+        self._hooked = {hook.tensor for hook in hooks} - self._wanted
         self._sharers = Counter(var.memory for var in wanted)
         self.results: list[Var] = []
         self._inputs: dict[Var, int] = {}
@@ -86,17 +88,24 @@ class Boundary:
             raise Unsupported("a backward overwrites a tensor that the graph returns")
         if var is memory.owner or (memory.argument is None and self._sharers[memory] == 1):
             self.results.append(var)
-        elif var.view and not var.used_with_grad:
+        elif var.view and not var.used_with_grad and not self._is_behind_hook(var):
             self._replay(var)
         else:
             self._share_memory(var)
+
+    def _is_behind_hook(self, var: Var) -> bool:
+        """Whether replaying it would pass by a hook that the trace has on a view in between."""
+        while var.view and (var := var.view.arguments[0]) not in self._wanted:
+            if var in self._hooked:
+                return True
+        return False
 
     def _replay(self, var: Var) -> None:
         call = var.view
         assert call is not None
         base = call.arguments[0]
         # The views in between are not outputs, so nobody can watch their gradients.
-        if base.view and base not in self._planned:
+        if base.view and base not in self._planned and base not in self._wanted:
             self._planned.add(base)
             self._replay(base)
         self._plan(base)

@@ -7,9 +7,8 @@ import trace_mlir.backend  # noqa: F401 - otherwise Dynamo is patched only on fi
 def pytest_addoption(parser):
     parser.addoption("--device", default="cpu", help="the device that the tests' tensors are on")
     parser.addoption("--huge", action="store_true", help="also test tensors of 2**31 elements")
-    parser.addoption("--programs", type=int, default=60, help="how many random programs to check")
     parser.addoption("--shapes", type=int, default=20, help="how many shapes to try on a GPU")
-    parser.addoption("--first-program", type=int, default=0, help="the seed of the first one")
+    parser.addoption("--all-operators", action="store_true", help="not only a sample of OpInfo")
     parser.addoption("--all-modes", action="store_true", help="train each model in every mode")
     parser.addoption("--long", action="store_true", help="watch memory over long runs")
     parser.addoption(

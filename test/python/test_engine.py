@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 import torch
 import torch.nn.functional as F
-from checks import assert_same, check_scenario, compile_with_trace
+from checks import assert_same, check_scenario, check_step, compile_with_trace
 from torch._dynamo import compiled_autograd
 from torch.utils.checkpoint import checkpoint
 
@@ -251,5 +251,26 @@ def test_a_second_derivative_runs_an_outputs_hook_where_eager_does(dtype):
             output.register_hook(lambda grad, i=index: None if grad is None else calls.add(i))
         sum(first).square().sum().backward()
         return str(sorted(calls))
+
+    check_scenario(scenario)
+
+
+def test_a_returned_view_keeps_the_hook_of_a_view_in_between():
+    def function(x):
+        between = x.t()
+        between.register_hook(lambda grad: grad * grad)
+        return between[1:]
+
+    check_step(function, torch.randn(3, 4, requires_grad=True))
+
+
+def test_a_view_that_is_returned_after_its_own_view_sees_its_whole_gradient():
+    def scenario(compile):
+        def function(x):
+            between = x.t()
+            return between[1:], between, between.sin()
+
+        outputs = compile(function)(torch.randn(3, 4, requires_grad=True))
+        return torch.autograd.grad(outputs[0].sum() + outputs[2].sum(), outputs[1])
 
     check_scenario(scenario)

@@ -1,69 +1,49 @@
-"""Differential tests. `--programs` and `--first-program` make a longer run."""
+"""A quick run of the random programs. `./dev fuzz` makes a long one."""
 
-import random
+from dataclasses import replace
 
 import pytest
 import torch
-from checks import assert_same, compile_with_trace, fresh_copy, layout_of, ramp_like
-from random_programs import Program
-
-pytestmark = pytest.mark.kernels
-
-
-def pytest_generate_tests(metafunc):
-    first, count = (metafunc.config.getoption(name) for name in ("--first-program", "--programs"))
-    metafunc.parametrize("seed", range(first, first + count))
+from fuzzing.comparison import compare, fails_like, in_eager, judge, random_program
+from fuzzing.program import Input, Program
+from fuzzing.shrinking import shrink
 
 
-def observe(function, program, seed):
-    """Use the function as a caller might: some outputs, some hooks, odd cotangents, twice over."""
-    choose = random.Random(seed)
-    inputs = [fresh_copy(x) for x in program.inputs.values()]
-    outputs = function(*inputs)
-    seen = [outputs, list(map(layout_of, outputs))]
-    leaves = [x for x in inputs if x.requires_grad]
-    roots = [y for y in outputs if y.requires_grad and not any(y is x for x in inputs)]
-    if not roots or not leaves:
-        return seen
-    for root in roots:
-        if choose.random() < 0.3:
-            root.register_hook(lambda grad: None if grad is None else grad * 0.5 + 0.125)
-    roots = [y for y in roots if choose.random() < 0.8] or roots
-    layouts = [
-        ramp_like,
-        lambda y: y.new_full((), 0.7).expand_as(y),
-        lambda y: torch.ones_like(y) * ramp_like(y),
-    ]
-    cotangents = [choose.choice(layouts)(y) for y in roots]
-    twice = choose.random() < 0.25 and "hook" not in program.source
-    gradients = torch.autograd.grad(
-        roots, leaves, cotangents, allow_unused=True, create_graph=twice
-    )
-    seen.append(gradients)
-    if twice:
-        penalty = sum(g.sin().sum() for g in gradients if g is not None) + sum(
-            x.sum() for x in leaves
-        )
-        seen.append(torch.autograd.grad(penalty, leaves))
-    return seen
-
-
+@pytest.mark.kernels
+@pytest.mark.parametrize("seed", range(100))
 def test_matches_eager(seed, device):
-    program = Program(seed, device)
-    print(program.source, {name: (x.shape, x.stride()) for name, x in program.inputs.items()})
-    choose = random.Random(seed)
-    passes = choose.sample(
-        ["cse", "trace-rematerialize", "trace-differentiate", "canonicalize"], choose.randint(0, 3)
-    )
-    compiled = compile_with_trace(
-        program.build(),
-        fullgraph=True,
-        dynamic=choose.random() < 0.25,
-        options={"passes": ",".join(passes)},
-    )
-    assert_same(
-        observe(compiled, program, seed),
-        observe(program.build(), program, seed),
-        rtol=1e-7,
-        atol=1e-8,
-    )
+    program, expected = random_program(seed, device)
+    verdict = judge(program, expected, device)
+    assert verdict.kind != "wrong", f"{verdict.detail}\n{program}"
+
+
+@pytest.mark.parametrize(
+    ("dtype", "error"), [(torch.float64, 1e-8), (torch.float32, 1e-4), (torch.bfloat16, 0.25)]
+)
+def test_one_wrong_element_is_not_taken_for_rounding(dtype, error):
+    source = "def program(x):\n    return x.tanh() + 2,\n"
+    program = Program(source, ({"x": Input((5, 7), dtype)},))
+    actual, expected = in_eager(program), in_eager(program)
+    actual["output 0 of call 0"][3, 4] *= 1 + error
+    assert "at (3, 4) and 0 more" in compare(program, "cpu", actual, expected).detail
+
+
+def test_a_failure_shrinks():
+    # Only Trace's random numbers differ from eager's.
+    source = """
+def program(x, y):
+    v0 = (x * y).sin()
+    torch.manual_seed(0)
+    v1 = v0.softmax(0) + torch.rand_like(x)
+    return v1.exp(), v0
+"""
+    inputs = {name: Input((8, 3), torch.float32, layout="sliced") for name in "xy"}
+    program = Program(source, (inputs,))
+    program = replace(program, settings=replace(program.settings, passes=("cse",)))
+    verdict = judge(program, in_eager(program))
+    assert verdict.kind == "wrong"
+    small = shrink(program, lambda smaller: fails_like(verdict, smaller))
+    assert "rand_like" in small.source
+    assert not {"softmax", "sin", "exp"} & set(small.source.replace("(", ".").split("."))
+    assert [x.shape for x in small.calls[0].values()] == [(1, 1)]
+    assert small.settings.passes == ()

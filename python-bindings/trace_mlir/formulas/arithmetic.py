@@ -16,6 +16,12 @@ def _shrink_backward(grad: Tensor, x: Tensor, limit: float) -> Tensor:
     return torch.where((x >= -limit) & (x <= limit), 0, grad)
 
 
+@formula("log_sigmoid_backward")
+def _log_sigmoid_backward(grad: Tensor, x: Tensor, _buffer: Tensor) -> Tensor:
+    """PyTorch's formula reads the buffer, through which no second derivative flows."""
+    return (widened(grad) * widened(-x).sigmoid()).to(grad.dtype)
+
+
 @formula("angle")
 def _angle(x: Tensor) -> Tensor:
     return torch.where(x != x, x, (x < 0).to(x.dtype) * math.pi)

@@ -1,0 +1,83 @@
+"""Tells a rounding error from a wrong result, by how far eager moves when it rounds otherwise."""
+
+from math import inf, nan
+
+import torch
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_leaves, tree_map_only
+
+#: These only move or pick elements, so any correct program gives the same bits.
+_EXACT = set(
+    """clone copy cat stack flip roll gather index index_select where masked_fill neg abs relu
+    constant_pad_nd tril triu fill zero full ones_like zeros_like zeros new_zeros empty_like
+    scalar_tensor slice_backward select_backward _unsafe_view new_empty_strided amax amin max min
+    argmax maximum minimum eq ne lt le gt ge isnan sign sgn threshold_backward""".split()  # noqa: SIM905
+)
+#: By seed, what NaN, infinity and minus infinity become.
+_SWAPS = {1: (nan, nan, nan), 2: (inf, inf, -inf), 3: (-inf, inf, -inf)}
+_MATMULS = {"mm", "bmm", "mv", "dot"}
+
+
+class Jitter(TorchDispatchMode):
+    """Moves the operands and results of arithmetic by up to two units in the last place.
+
+    Equal values move alike and zeros stay, so that this never excuses a fault at a tie or a kink.
+    """
+
+    def __init__(self, seed, matmuls_are_narrow, swaps_infinities):
+        super().__init__()
+        self.phase, self.matmuls_are_narrow = seed * 1.7, matmuls_are_narrow
+        self.swaps = _SWAPS.get(seed % 8) if swaps_infinities else None
+
+    def _moved(self, tensor, is_narrow):
+        if not tensor.is_floating_point() or tensor._is_zerotensor():
+            return tensor
+        is_narrow &= tensor.dtype == torch.float32
+        unit = torch.finfo(torch.bfloat16 if is_narrow else tensor.dtype).eps
+        wide = tensor.double()
+        mantissa = wide.abs().nan_to_num(0, 0).frexp().mantissa
+        shift = (mantissa * 1e9 * (1 + self.phase) + self.phase).sin() * 2 * unit
+        if self.swaps:
+            wide = wide.nan_to_num(*self.swaps)
+        return (wide * (1 + shift)).to(tensor.dtype)
+
+    def __torch_dispatch__(self, op, types, args=(), kwargs=None):
+        name = op._opname.removesuffix("_")
+        if op.is_view or name in _EXACT or torch.Tag.inplace_view in op.tags:
+            return op(*args, **(kwargs or {}))
+
+        def move(tensor):
+            return self._moved(tensor, self.matmuls_are_narrow and name in _MATMULS)
+
+        def move_in_place(tensor):
+            moved = move(tensor)
+            return tensor if moved is tensor else tensor.copy_(moved)
+
+        kept = int(op._schema.is_mutable)
+        moved = tree_map_only(torch.Tensor, move, args[kept:])
+        return tree_map_only(
+            torch.Tensor, move_in_place, op(*args[:kept], *moved, **(kwargs or {}))
+        )
+
+
+class NonFiniteWatch(TorchDispatchMode):
+    has_seen = False
+
+    def __torch_dispatch__(self, op, types, args=(), kwargs=None):
+        result = op(*args, **(kwargs or {}))
+        tensors = [x for x in tree_leaves((args, result)) if isinstance(x, torch.Tensor)]
+        self.has_seen |= "empty" not in op._opname and not all(x.isfinite().all() for x in tensors)
+        return result
+
+
+def distance(a, b):
+    """Elementwise. It is infinite where only one is NaN, and 0 between equal special values."""
+    a, b = a.detach().double(), b.detach().double()
+    same = (a == b) | (a.isnan() & b.isnan())
+    return (a - b).abs().nan_to_num(inf, inf).masked_fill(same, 0)
+
+
+def usual_error(expected, unit):
+    """What is accepted without asking `Jitter`, given the program's coarsest unit of rounding."""
+    size = expected.detach().double().abs().nan_to_num(0, 0)
+    return 2 * unit * (size + size.mean().clamp(min=0.1))

@@ -1,0 +1,59 @@
+"""Second derivatives of PyTorch's own operator samples. `--all-operators` runs them all."""
+
+import random
+import warnings
+
+import pytest
+import torch
+from checks import assert_same, compile_with_trace, ramp_like
+from torch.utils._pytree import tree_leaves
+
+#: Their forwards hand the backward results that have no gradient.
+ALWAYS = ("nn.functional.logsigmoid", "nn.functional.layer_norm", "nn.functional.nll_loss")
+
+
+def derivatives(function, sample):
+    given = tree_leaves((sample.input, sample.args, sample.kwargs))
+    results = tree_leaves(function(sample.input, *sample.args, **sample.kwargs))
+    inputs, outputs = (
+        [t for t in tensors if getattr(t, "requires_grad", False)] for tensors in (given, results)
+    )
+    cotangents = [ramp_like(y).add(0.25).requires_grad_() for y in outputs]
+    first = torch.autograd.grad(outputs, inputs, cotangents, create_graph=True, allow_unused=True)
+    terms = [g.atan().sum() for g in first if g is not None] + [
+        x.sum() for x in inputs + cotangents
+    ]
+    return first, torch.autograd.grad(sum(terms), inputs + cotangents)
+
+
+@pytest.mark.tools
+@pytest.mark.usefixtures("lenient")
+def test_match_eager(request):
+    from torch.testing._internal.common_methods_invocations import op_db
+
+    operators = [op for op in op_db if torch.float64 in op.supported_backward_dtypes("cpu")]
+    if not request.config.getoption("--all-operators"):
+        operators = [op for op in operators if op.name in ALWAYS] + operators[::60]
+    warnings.simplefilter("ignore")
+    wrong, checked = [], 0
+    for op in operators:
+        samples = list(op.sample_inputs("cpu", torch.float64, requires_grad=True))
+        for sample in random.Random(0).sample(samples, min(len(samples), 2)):
+            try:
+                state = torch.get_rng_state()
+                expected = derivatives(op.op, sample)
+            except (RuntimeError, ValueError):
+                continue  # eager has no second derivative
+            if "wrapper_set_seed" in getattr(
+                getattr(op.op, "__code__", None), "co_names", ()
+            ) or not torch.equal(state, torch.get_rng_state()):
+                continue  # it is random
+            torch.compiler.reset()
+            compiled = compile_with_trace(lambda *a, op=op, **k: op.op(*a, **k))
+            checked += 1
+            try:
+                assert_same(derivatives(compiled, sample), expected, rtol=1e-6, atol=1e-6)
+            except Exception as error:
+                wrong.append(f"{op.full_name}: {' '.join(str(error).split())[:200]}")
+    assert checked >= len(operators) // 2
+    assert not wrong, "\n".join(wrong)
