@@ -272,4 +272,8 @@ PYBIND11_MODULE(_native, module) {
   module.def("native_operators", nativeOperators);
   module.def("driver_uses_host_memory", driverUsesHostMemory);
   module.def("empty_buffer_pool", emptyBufferPool);
+  // A view keeps the edge until it or its base is updated in place, as it would keep its own.
+  module.def("take_history", [](const at::Tensor &alias, const at::Tensor &computed) {
+    torch::autograd::impl::set_gradient_edge(alias, torch::autograd::impl::gradient_edge(computed));
+  });
 }

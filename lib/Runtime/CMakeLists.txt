@@ -1,5 +1,5 @@
 add_library(TraceRuntime SHARED
-  Autograd.cpp BufferPool.cpp Calls.cpp CompiledAutograd.cpp CudaApi.cpp CudaDriver.cpp
+  Autograd.cpp Batch.cpp BufferPool.cpp Calls.cpp CompiledAutograd.cpp CudaApi.cpp CudaDriver.cpp
   CudaGraphCache.cpp CudaModules.cpp Executable.cpp
   Frame.cpp Function.cpp Interpreter.cpp Model.cpp Multiply.cpp Gemm.cpp Tensors.cpp)
 target_link_libraries(TraceRuntime PUBLIC TraceProgram TraceTorch PRIVATE ${CMAKE_DL_LIBS})

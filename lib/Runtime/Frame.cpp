@@ -1,4 +1,5 @@
 #include "Frame.h"
+#include "Batch.h"
 
 #include <ATen/SavedTensorHooks.h>
 #include <torch/csrc/autograd/engine.h>
@@ -136,19 +137,24 @@ void Frame::forget(SinkNode *node) {
 
 void Frame::save(Run &run, c10::ArrayRef<at::Tensor> originals) {
   const Program &program = *executable->program;
+  // As in eager, saved-tensor hooks take over from version checks.
+  const bool isHooked =
+      at::SavedTensorDefaultHooks::is_enabled() && at::SavedTensorDefaultHooks::get_hooks();
   saved.resize(autograd.saved.size());
   for (size_t index = 0; index < saved.size(); ++index) {
     const Slot slot = autograd.saved[index];
     const at::Tensor &tensor = run.slots[slot];
     if (slot < originals.size() && program.arguments[slot].live)
       saved[index].live = tensor;
+    else if (slot < originals.size() && isHooked && tensor.requires_grad() &&
+             !program.arguments[slot].versionChecked) // eager would let it be overwritten
+      saved[index].variable = {tensor.clone(), /*is_output=*/false};
     else // a result with its history would keep this frame alive
       saved[index].variable = {
           slot >= originals.size() && tensor.requires_grad() ? tensor.tensor_data() : tensor,
           /*is_output=*/false};
   }
-  // As in eager, saved-tensor hooks take over from version checks.
-  if (at::SavedTensorDefaultHooks::is_enabled() && at::SavedTensorDefaultHooks::get_hooks())
+  if (isHooked)
     return;
   auto watch = [&](const at::Tensor &tensor, const TensorSpec &spec) {
     if (!tensor.defined() || tensor.is_inference())
@@ -263,6 +269,11 @@ void Frame::compute(Task &task, const BackwardRequest &request) {
   const Program &program = *backward->program;
   if (std::ranges::find(program.spent, false) == program.spent.end())
     checkVersions();
+  TORCH_CHECK_NOT_IMPLEMENTED(
+      !task.isRepeated ||
+          std::ranges::none_of(program.results, [](const Result &r) { return bool(r.writes); }),
+      "a compiled backward that updates a tensor in place cannot take batched gradients");
+  const bool isFinal = request.last && !task.isRepeated;
   Run run{.symbols = symbols, .device = device};
   if (!request.last || !task.effects.empty())
     run.effects = &task.effects;
@@ -279,9 +290,9 @@ void Frame::compute(Task &task, const BackwardRequest &request) {
       if (!layout.hasStrides(unpacked))
         unpacked = copyInto(layout, unpacked, unpacked.device());
     }
-    run.slots[index] = request.last ? std::move(unpacked) : unpacked;
+    run.slots[index] = isFinal ? std::move(unpacked) : unpacked;
   }
-  if (request.last && !torch::autograd::get_current_graph_task_keep_graph())
+  if (isFinal && !torch::autograd::get_current_graph_task_keep_graph())
     release(task, request, program.spent);
   for (size_t source = 0; source < sources.size(); ++source)
     if (std::optional<at::Tensor> &cotangent = task.cotangents[source])
@@ -308,6 +319,32 @@ void Frame::compute(Task &task, const BackwardRequest &request) {
     task.effects.clear();
 }
 
+void Frame::computeEach(Task &task, std::span<const unsigned> targets) {
+  std::optional<Batch> batch;
+  for (const std::optional<at::Tensor> &cotangent : task.cotangents)
+    if (cotangent)
+      batch = std::max(batch, Batch::of(*cotangent));
+  if (!batch || batch->size == 0)
+    return compute(task, requestFor(task, targets));
+  std::map<size_t, variable_list> gradients;
+  for (int64_t position = 0; position < batch->size; ++position) {
+    Task part = task;
+    part.isRepeated |= position + 1 < batch->size;
+    for (std::optional<at::Tensor> &cotangent : part.cotangents)
+      if (cotangent)
+        cotangent = batch->select(*cotangent, position);
+    computeEach(part, targets);
+    for (size_t target = 0; target < outlets.size(); ++target)
+      if (const std::optional<at::Tensor> &gradient = part.gradients[target];
+          gradient && !task.gradients[target])
+        gradients[target].push_back(*gradient);
+    task.unpacked = std::move(part.unpacked); // a checkpoint unpacks each value only once
+    task.finished = part.finished;
+  }
+  for (const auto &[target, parts] : gradients)
+    task.gradients[target] = parts.front().defined() ? batch->stack(parts) : at::Tensor();
+}
+
 variable_list Frame::deliver(std::span<const unsigned> targets, bool alwaysObserved) {
   const std::scoped_lock lock(mutex);
   variable_list gradients(targets.size());
@@ -318,7 +355,7 @@ variable_list Frame::deliver(std::span<const unsigned> targets, bool alwaysObser
   if (isResult && !alwaysObserved && !isObserved(first))
     return gradients;
   if (!task.finished)
-    compute(task, requestFor(task, targets));
+    computeEach(task, targets);
   if (isResult)
     task.delivered[output] = true;
   for (size_t edge = 0; edge < gradients.size(); ++edge)

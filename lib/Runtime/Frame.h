@@ -50,6 +50,8 @@ private:
     std::vector<bool> delivered;
     std::map<unsigned, std::vector<at::Tensor>> effects;
     bool finished = false;
+    /// Whether it is one position of a batch, and others follow.
+    bool isRepeated = false;
   };
 
   NodePointer sourceNode(unsigned source);
@@ -64,6 +66,8 @@ private:
   bool isObserved(unsigned target) const;
   BackwardRequest requestFor(Task &task, std::span<const unsigned> targets);
   void compute(Task &task, const BackwardRequest &request);
+  /// The same, once for each position if the cotangents are batched.
+  void computeEach(Task &task, std::span<const unsigned> targets);
   void release(const Task &task, const BackwardRequest &request, const std::vector<bool> &spent);
   void checkVersions() const;
 

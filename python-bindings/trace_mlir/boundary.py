@@ -12,8 +12,11 @@ from typing import Any
 
 import torch
 
+from . import _native
+from . import torch_internals as internals
 from .errors import Unsupported
-from .importer import Hook
+from .nodes import register_traced_hook
+from .regions import Hook
 from .symbols import Symbols
 from .values import Var, map_leaves, tensors_in, vars_in
 
@@ -41,17 +44,13 @@ class Boundary:
         self.late_hooks = [
             h for h in hooks if h.tensor in returned and h.writes_before == h.tensor.memory.writes
         ]
-        wanted = list(
-            dict.fromkeys(vars_in([outputs, [hook.captures for hook in self.late_hooks]]))
-        )
-        self._wanted = set(wanted)
-        self._hooked = {hook.tensor for hook in hooks} - self._wanted
-        self._sharers = Counter(var.memory for var in wanted)
+        self._wanted = dict.fromkeys(vars_in([outputs, [h.captures for h in self.late_hooks]]))
+        self._sharers = Counter(var.memory for var in self._wanted)
         self.results: list[Var] = []
         self._inputs: dict[Var, int] = {}
         self._steps: list[Callable[[Values], None]] = []
         self._planned: set[Var] = set()
-        for var in wanted:
+        for var in self._wanted:
             self._plan(var)
         for hook in self.late_hooks:
             self._register(hook)
@@ -88,61 +87,63 @@ class Boundary:
             raise Unsupported("a backward overwrites a tensor that the graph returns")
         if var is memory.owner or (memory.argument is None and self._sharers[memory] == 1):
             self.results.append(var)
-        elif var.view and not var.used_with_grad and not self._is_behind_hook(var):
-            self._replay(var)
-        else:
-            self._share_memory(var)
+            return
+        make = self._replay(var) if var.view else self._restride(var)
+        # Some of its gradient then arises inside the trace, which must compute it as well.
+        is_computed = not var.view or var.used_with_grad or var.has_own_history
+        if is_computed:
+            self.results.append(var)
 
-    def _is_behind_hook(self, var: Var) -> bool:
-        """Whether replaying it would pass by a hook that the trace has on a view in between."""
-        while var.view and (var := var.view.arguments[0]) not in self._wanted:
-            if var in self._hooked:
-                return True
-        return False
+        def step(values: Values) -> None:
+            alias = make(values)
+            if is_computed and values.tensors[var].requires_grad:
+                _native.take_history(alias, values.tensors[var])
+            values.tensors[var] = alias
 
-    def _replay(self, var: Var) -> None:
+        self._steps.append(step)
+
+    def _replay(self, var: Var) -> Callable[[Values], torch.Tensor]:
         call = var.view
         assert call is not None
         base = call.arguments[0]
-        # The views in between are not outputs, so nobody can watch their gradients.
-        if base.view and base not in self._planned and base not in self._wanted:
-            self._planned.add(base)
-            self._replay(base)
-        self._plan(base)
-        function, arguments, index = (
-            call.bind(),
-            self._deferred(call.arguments),
-            call.results.index(var),
-        )
+        # Nobody can watch the gradient of a view in between, unless it is an output.
+        is_between = base.view and not (base in self._wanted or base.has_own_history)
+        make_base = self._replay(base) if is_between else None
+        if not is_between:
+            self._plan(base)
+        function, index = call.bind(), call.results.index(var)
+        arguments = self._deferred(call.arguments[1:])
 
-        def step(values: Values) -> None:
+        def make(values: Values) -> torch.Tensor:
+            tensor = make_base(values) if make_base else values.tensors[base]
             with torch.set_grad_enabled(call.grad_enabled):
-                values.tensors[var] = tensors_in(function(*values.resolve(arguments)))[index]
+                return tensors_in(function(tensor, *values.resolve(arguments)))[index]
 
-        self._steps.append(step)
+        return make
 
-    def _share_memory(self, var: Var) -> None:
-        """For an alias with a history of its own: compute it, and then swap its memory."""
+    def _restride(self, var: Var) -> Callable[[Values], torch.Tensor]:
+        """For what a Function returned."""
         owner = var.memory.owner
+        if var.dtype != owner.dtype:
+            raise Unsupported("a Function returns a tensor's memory as another type")
         self._plan(owner)
-        self.results.append(var)
         geometry = self._deferred((var.sizes, var.strides, var.offset - owner.offset))
 
-        def step(values: Values) -> None:
+        def make(values: Values) -> torch.Tensor:
             sizes, strides, offset = values.resolve(geometry)
-            base = values.tensors[owner].detach()
-            values.tensors[var].data = base.as_strided(
-                sizes, strides, base.storage_offset() + offset
-            )
+            base = values.tensors[owner]
+            alias = base.as_strided(sizes, strides, base.storage_offset() + offset)
+            if not (var.is_view_from_function and values.tensors[var].requires_grad):
+                return alias.detach()
+            internals.mark_as_view_from_function(alias)
+            return alias
 
-        self._steps.append(step)
+        return make
 
     def _register(self, hook: Hook) -> None:
         captures = self._deferred(list(hook.captures))
 
         def step(values: Values) -> None:
-            captured = values.resolve(captures)
-            tensor: Any = values.tensors[hook.tensor]
-            tensor.register_hook(lambda gradient: hook.body(gradient, *captured))
+            register_traced_hook(values.tensors[hook.tensor], hook.body, values.resolve(captures))
 
         self._steps.append(step)

@@ -184,6 +184,9 @@ class FunctionImporter:
         for index, tensor in enumerate(attached):
             if index not in dirty:
                 self.adopt(tensor, results[index], operands, inner[:index], inner[index])
+                results[index].is_view_from_function = (
+                    outputs[index]._is_view() or inner[index] in operands
+                )
         return attached
 
     def _fit_gradients(self, pairs: list[tuple[torch.Tensor, Any]]) -> dict[Var, Var]:

@@ -77,5 +77,6 @@ class HookImporter:
             raise Unsupported("a hook changes its gradient's size or type")
         add_hook(emitter.block, var, block, operand, result, location)
         self._functions.note_references(block, [])
+        var.has_own_history = True
         position = len(emitter.block.lines) - 1
         self.added.append(Hook(var, var.memory.writes, body, recorder.to_vars(captures), position))

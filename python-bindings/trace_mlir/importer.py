@@ -22,11 +22,9 @@ from .ir import quote
 from .nodes import OpaqueHook, TracedHook, WholeFunction
 from .obstacles import has_outside_state, name_of
 from .operators import Emitter
-from .regions import Hook, like
+from .regions import like
 from .repeats import WholeFunctions
 from .values import Call, Memory, Var, tensors_in, vars_in
-
-__all__ = ["Hook", "Importer"]
 
 
 class Importer:

@@ -25,6 +25,18 @@ def is_empty(call: Call) -> bool:
     return is_pure and len(call.results) == 1 and _has_none(call.results[0])
 
 
+def is_mispredicted(call: Call) -> bool:
+    """Whether fake tensors give a wrong size to a result that only the backward reads.
+
+    A backward that is recorded on them may branch on that size, so it cannot be mended at run time.
+    """
+    return (
+        call.name == "aten::_embedding_bag"
+        and (call.results[0].dtype, call.results[0].device.type) == (torch.bfloat16, "cpu")
+        and call.arguments[4] == 0  # a sum
+    )
+
+
 def _has_elements(call: Call) -> bool:
     return not any(map(_has_none, (*vars_in(call.arguments), call.results[0])))
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from types import SimpleNamespace
 from typing import Any
 
@@ -70,6 +70,11 @@ class OpaqueHook:
         tensor.register_hook(self.hook)  # type: ignore[no-untyped-call]
 
 
+def register_traced_hook(tensor: Any, body: Callable[..., Any], captures: Sequence[Any]) -> None:
+    """The body was traced on a tensor, so it has lost its own test for None."""
+    tensor.register_hook(lambda gradient: None if gradient is None else body(gradient, *captures))
+
+
 class TracedHook:
     """Registers a hook that is a graph of the gradient and the captures."""
 
@@ -79,7 +84,7 @@ class TracedHook:
         self.body = body
 
     def __call__(self, tensor: torch.Tensor, *captures: Any) -> None:
-        tensor.register_hook(lambda gradient: self.body(gradient, *captures))  # type: ignore[no-untyped-call]
+        register_traced_hook(tensor, self.body, captures)
 
 
 class _Mailbox:

@@ -24,7 +24,7 @@ from .errors import NotPolynomial, Unsupported
 from .foreach import one_by_one
 from .formulas import has_eagers_gradient
 from .ir import Block, index_array, quote
-from .native import NATIVE, is_native
+from .native import NATIVE, is_mispredicted, is_native
 from .overloads import base_name, batch_norm_arguments, functional_form, twin_of, written_operands
 from .recorder import Recorder
 from .regions import Application, like, store
@@ -98,6 +98,10 @@ class Emitter:
         if differentiable and call.op is not aten.detach.default:
             for var in call.requiring_grad:
                 var.used_with_grad = True
+            for var in call.written:
+                while var.view and var.view.op is not aten.detach.default:
+                    var = var.view.arguments[0]
+                var.has_own_history = True
         differentiable &= any(var.dtype.is_floating_point for var in (*call.results, *call.written))
         if "c10d" in call.op.namespace:
             raise Unsupported(f"{call.op} is a collective")
@@ -149,8 +153,7 @@ class Emitter:
             raise Unsupported("an embedding has a sparse gradient")
         if call.op._schema.is_mutable and not set(call.written).isdisjoint(call.requiring_grad):
             raise Unsupported(f"{call.op} updates a tensor that requires grad in place")
-        # Fake tensors mispredict the sizes of what this operator keeps for its backward.
-        if call.op is aten._embedding_bag.default and call.results[0].dtype == torch.bfloat16:
+        if is_mispredicted(call):
             return self._emit_library_call(call, differentiable=True)
         try:
             self.emit_with_recorded_backward(

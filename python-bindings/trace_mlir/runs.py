@@ -62,19 +62,13 @@ def is_only_views(run: Run) -> bool:
 
 
 def is_overwritten_later(run: Run, later: Sequence[Run]) -> bool:
-    """Whether a later update could tell the compiled run from eager's calls.
-
-    Its backward may read an argument that eager's would not, and two results that share memory do
-    not share their history.
-    """
+    """Whether a later run updates an argument. This one's backward may read it, unlike eager's."""
     written = {memory for other in later for n in other.nodes for memory in overwritten_by(n)}
     if not written:
         return False
     inside = set(run.nodes)
     operands = {operand for node in run.nodes for operand in node.all_input_nodes} - inside
-    returned = list(map(internals.memory_of, tensors_of(*run.results())))
-    shared = {memory for memory in returned if returned.count(memory) > 1}
-    return not written.isdisjoint(_memories(*operands) | shared)
+    return not written.isdisjoint(_memories(*operands))
 
 
 def _shaping_a_layout(module: fx.GraphModule) -> set[fx.Node]:

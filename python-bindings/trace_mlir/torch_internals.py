@@ -140,6 +140,12 @@ def version_of(tensor: torch.Tensor) -> int:
     return tensor._version
 
 
+def mark_as_view_from_function(view: torch.Tensor) -> None:
+    """Updating it or its base in place then raises, rather than lose the Function's backward."""
+    autograd = torch._C._autograd
+    autograd._set_creation_meta(view, autograd.CreationMeta.IN_CUSTOM_FUNCTION)
+
+
 def is_written_in_python(operator: str) -> bool:
     """Whether `torch.library` gave an operator outside ATen, such as `mine::f.out`, a kernel."""
     prefix = f"{operator.replace('::', '/')}/"

@@ -44,6 +44,10 @@ class Var:
         #: The view operator that made it.
         self.view: Call | None = None
         self.used_with_grad = False
+        #: Whether it has a gradient or a hook that repeating `view` would not give it.
+        self.has_own_history = False
+        #: Whether a Function returned it as a view, which eager forbids to update in place.
+        self.is_view_from_function = False
         #: Its SSA name and the block that defines it, once it has been emitted.
         self.name = ""
         self.block: object = None

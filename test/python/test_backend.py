@@ -9,6 +9,7 @@ import torch
 import torch.autograd.forward_ad as forward_ad
 import trace_mlir
 from checks import assert_same, check_scenario, check_step, compile_with_trace, count_ops
+from torch.utils.checkpoint import checkpoint
 
 
 class Double(torch.autograd.Function):
@@ -106,11 +107,35 @@ def test_subclasses_keep_their_behaviour():
     assert_same((result.a, result.b), (a.sin() + 1, b.sin() + 1))
 
 
-def test_batched_gradients_are_a_clear_error():
-    x = torch.randn(3, requires_grad=True)
-    y = compile_with_trace(lambda x: x.sin())(x)
-    with pytest.raises(NotImplementedError, match="is batched"):
-        torch.autograd.grad(y, x, torch.eye(3), is_grads_batched=True)
+def test_batched_gradients():
+    def scenario(compile):
+        x, w = torch.randn(3, requires_grad=True), torch.randn(3, 3, requires_grad=True)
+        run = compile(lambda x, w: (hidden := (x @ w).tanh(), hidden.softmax(0) * x))
+        jacobian = torch.autograd.functional.jacobian(run, (x, w), vectorize=True)
+        hessian = torch.autograd.functional.hessian(
+            lambda x: run(x, w)[1].sum(), x, create_graph=True, vectorize=True
+        )
+        hidden, y = checkpoint(run, x, w, use_reentrant=False)
+        last = torch.autograd.grad(y, (hidden, x), torch.eye(3), is_grads_batched=True)
+        outputs = run(x, w)
+        inner = torch.vmap(lambda a, b: torch.autograd.grad(outputs, w, (a, b)), (None, 1))
+        nested = torch.vmap(inner, (0, None))(torch.randn(2, 3), torch.randn(3, 4))
+        return jacobian, hessian, torch.autograd.grad(hessian.sum(), w), last, nested
+
+    check_scenario(scenario)
+
+
+def test_saved_tensor_hooks_do_not_hide_an_overwritten_input():
+    def scenario(compile):
+        x = torch.randn(4, requires_grad=True)
+        hidden = x * 1
+        with torch.autograd.graph.save_on_cpu():
+            y = compile(lambda x: (x + 1).sin())(hidden)
+        hidden.mul_(2)
+        (slope,) = torch.autograd.grad(y.sum(), x, create_graph=True)
+        return slope, torch.autograd.grad(slope.sum(), x)
+
+    check_scenario(scenario)
 
 
 @pytest.mark.parametrize(

@@ -104,3 +104,9 @@ def test_a_sparse_gradient_reaches_the_compiled_backward():
 def test_a_bag_of_bfloat16_embeddings():
     table = torch.randn(9, 4, dtype=torch.bfloat16, requires_grad=True)
     check_step(lambda i, w: F.embedding_bag(i, w, mode="sum"), torch.randint(9, (3, 5)), table)
+
+
+def test_a_half_grid_samples_the_pixels_that_its_backward_credits():
+    image = torch.randn(1, 1, 2, 200, dtype=torch.bfloat16, requires_grad=True)
+    grid = torch.rand(1, 4, 4, 2, dtype=torch.bfloat16)
+    check_step(lambda x, grid: F.grid_sample(x, grid, "nearest", align_corners=True), image, grid)

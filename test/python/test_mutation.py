@@ -162,3 +162,92 @@ def test_a_backward_sees_a_view_of_a_buffer_as_it_is_then_and_a_copy_as_it_was()
         return torch.autograd.grad(y.sum(), x)
 
     check_scenario(scenario)
+
+
+class Reverse(torch.autograd.Function):
+    forward = staticmethod(lambda ctx, x, alias: alias(x))
+    backward = staticmethod(lambda ctx, grad: (-grad, None))
+
+
+def view_that_is_used(x):
+    y = x * 2
+    row = y[1]
+    return y, row, row + x[0]
+
+
+def view_of_a_view_that_is_used(x):
+    y = x * 2
+    turned = y.t()
+    return turned[0], turned, y, turned + 1
+
+
+def view_of_a_hooked_view(x):
+    y = x * 2
+    turned = y.t()
+    turned.register_hook(lambda grad: grad * 5)
+    return y, turned[0]
+
+
+def detached_and_written(x):
+    y = x * 2
+    alias = y.detach()
+    alias[0].add_(x[1])
+    return y, alias
+
+
+def one_of_several_views(x):
+    y = x * 2
+    first, _ = y.split(2)
+    return y, first, first + 1
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        view_that_is_used,
+        view_of_a_view_that_is_used,
+        view_of_a_hooked_view,
+        detached_and_written,
+        one_of_several_views,
+        lambda x: (x, row := x[1], row * 2),
+        lambda x: (y := x * 2, Reverse.apply(y, lambda x: x)),
+        lambda x: (y := x * 2, Reverse.apply(y, lambda x: x.detach())),
+    ],
+)
+def test_returned_aliases_share_their_history_as_in_eager(function):
+    def outcome(run, updated):
+        x = torch.randn(3, 3, requires_grad=True)
+        outputs = run(x.clone())
+        try:
+            if updated is None:
+                outputs[1].register_hook(lambda grad: grad.clamp(max=0.5))
+            else:
+                outputs[updated].mul_(3)
+            return outputs, torch.autograd.grad(sum(y.sin().sum() for y in outputs), x)
+        except RuntimeError as error:
+            assert "is a view and" in str(error)
+            return "refused"
+
+    def scenario(compile):
+        run = compile(function, fullgraph=True)
+        return [outcome(run, updated) for updated in (None, 0, 1)]
+
+    check_scenario(scenario)
+
+
+def test_a_hook_on_an_output_may_get_none():
+    def model(x):
+        first, second = (x * 2).unbind()
+        first.register_hook(lambda grad: None if grad is None else grad * 3)
+        return first, second
+
+    def scenario(compile):
+        x = torch.randn(2, 3, requires_grad=True)
+        first, second = compile(model)(x)
+        return torch.autograd.grad(Drop.apply(first, second).sum(), x)
+
+    class Drop(torch.autograd.Function):
+        forward = staticmethod(lambda ctx, x, y: x + y)
+        backward = staticmethod(lambda ctx, grad: (None, grad))
+
+    check_scenario(scenario)

@@ -47,7 +47,10 @@ def formula_for(op: OpOverload[..., Any]) -> Callable[..., Any] | None:
 
 
 def suits_library(call: Call) -> bool:
-    """Whether the formula saves a call, but is slower than the library on a tensor this large."""
+    """Whether the library is faster than the formula on a tensor this large, or differs from it."""
+    # The library's backward rounds coordinates to a half type, so it would credit other pixels.
+    if base_name(call.op).startswith("grid_sampler"):
+        return call.results[0].dtype in (torch.float16, torch.bfloat16)
     if not _SLOW_WHEN_LARGE.fullmatch(base_name(call.op)):
         return False
     elements = constant_or_self(math.prod(call.arguments[0].sizes))
