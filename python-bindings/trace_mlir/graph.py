@@ -9,7 +9,6 @@ from typing import Any, NoReturn
 
 import torch
 from torch import fx
-from torch.autograd.graph import saved_tensors_hooks
 
 from . import torch_internals as internals
 from .boundary import Boundary
@@ -54,7 +53,7 @@ def _device_of(module: fx.GraphModule) -> torch.device:
     return others.pop() if others else torch.device("cpu")
 
 
-def _refuse_unpack(_: torch.Tensor) -> NoReturn:
+def _refuse_unpack(_: object) -> NoReturn:
     raise Unsupported("the graph runs autograd's engine itself")
 
 
@@ -204,7 +203,7 @@ class _GraphImport:
         }
         with (
             internals.saved_tensor_hooks_running(),
-            saved_tensors_hooks(self.recorder.note_saved, _refuse_unpack),
+            self.recorder.noting_saves(_refuse_unpack),
         ):
             outputs = importer.run(self.module, arguments)
         self.check_new_leaves(tensors_in(arguments), tensors_in(outputs))

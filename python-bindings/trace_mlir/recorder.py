@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import weakref
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -43,6 +44,7 @@ class Recorder(TorchDispatchMode):
         self._vars: dict[int, tuple[torch.Tensor, Var]] = {}
         self._calls: list[Call] | None = None
         self._in_forward = True
+        self._saved: list[torch.Tensor] = []
         #: How many tensors eager has saved so far.
         self.saves = 0
         #: Each memory that the forward has updated, with that number at the time.
@@ -65,20 +67,31 @@ class Recorder(TorchDispatchMode):
     def tensors(self) -> list[torch.Tensor]:
         return [tensor for tensor, _ in self._vars.values()]
 
-    def note_saved(self, tensor: torch.Tensor) -> torch.Tensor:
-        """The pack hook that tells what eager would save."""
+    def note_saved(self, tensor: torch.Tensor) -> None:
+        """Eager would save this."""
+        self._saved.append(tensor)
         self.saves += self._in_forward
         if self._in_forward and id(tensor) in self._vars:
             memory = self.var_of(tensor).memory
             memory.saves.append(memory.writes)
-        return tensor
+
+    def noting_saves(self, unpack: Callable[[Any], Any]) -> saved_tensors_hooks:
+        """`unpack` gets a weak reference to the tensor."""
+        # A node keeps its hooks and what they pack where Python's collector cannot find a cycle.
+        recorder = weakref.proxy(self)
+
+        def pack(tensor: torch.Tensor) -> weakref.ref[torch.Tensor]:
+            recorder.note_saved(tensor)
+            return weakref.ref(tensor)
+
+        return saved_tensors_hooks(pack, unpack)
 
     @contextlib.contextmanager
     def outside_forward(self) -> Iterator[None]:
         """What runs here is not the user's forward, so its saves and writes are not counted."""
         before, self._in_forward = self._in_forward, False
         try:
-            with autocast_suspended(), saved_tensors_hooks(lambda x: x, lambda x: x):
+            with autocast_suspended(), self.noting_saves(lambda saved: saved()):
                 yield
         finally:
             self._in_forward = before
