@@ -14,6 +14,7 @@ from . import torch_internals as internals
 from ._native import Condition, Formula, Op
 from .checkpoints import use_eager_checkpoints
 from .conditions import Sizes
+from .dynamo_internals import compile_lock
 from .errors import Unsupported
 from .graph import ImportedGraph, import_graph, placeholders
 from .obstacles import find_obstacles, name_of
@@ -176,7 +177,8 @@ def _trace(f: Callable[..., Any], examples: Sequence[torch.Tensor], copies: bool
 
 def capture(f: Callable[..., Any], examples: Sequence[torch.Tensor]) -> Capture:
     """Raises `Unsupported`."""
-    with torch.inference_mode(False), torch.enable_grad():
+    # Another thread's `torch.compiler.reset` between the two calls would look like changed state.
+    with compile_lock, torch.inference_mode(False), torch.enable_grad():
         found = _trace(f, examples, copies=False) or _trace(f, examples, copies=True)
     if not found:
         raise Unsupported("it computes no tensor, or keeps one that it does not return")

@@ -7,6 +7,7 @@ import enum
 import time
 from collections import defaultdict
 from collections.abc import Iterator
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 
 from ._native import CompileOptions
@@ -43,27 +44,30 @@ class Watch:
 
 
 _record: dict[Missed, None] = {}
-_watchers: list[Watch] = []
+#: Those of this thread.
+_watchers: ContextVar[tuple[Watch, ...]] = ContextVar("watchers", default=())
 
 
 def note(kind: Kind, reason: str, remedy: str, where: tuple[str, int] | None) -> None:
     entry = Missed(kind, reason, remedy, *(where or ("<unknown>", 0)))
     _record[entry] = None
-    for watch in _watchers:
+    for watch in _watchers.get():
         watch.missed[entry] = None
     if len(_record) > _MAX_ENTRIES:
         del _record[next(iter(_record))]
 
 
 def note_trace(source: str, options: CompileOptions) -> None:
-    for watch in _watchers:
+    for watch in _watchers.get():
         watch.traces.append((source, options))
 
 
 @contextlib.contextmanager
 def timing(stage: str) -> Iterator[None]:
     """Counts the time meanwhile for `stage`, apart from what is counted for another."""
-    starts = [(watch, time.perf_counter() - sum(watch.seconds.values())) for watch in _watchers]
+    starts = [
+        (watch, time.perf_counter() - sum(watch.seconds.values())) for watch in _watchers.get()
+    ]
     try:
         yield
     finally:
@@ -73,12 +77,12 @@ def timing(stage: str) -> Iterator[None]:
 
 @contextlib.contextmanager
 def watching() -> Iterator[Watch]:
-    """Collects what is noted meanwhile, even if the record has it already."""
-    _watchers.append(watch := Watch())
+    """Collects what this thread notes meanwhile, even if the record has it already."""
+    token = _watchers.set((*_watchers.get(), watch := Watch()))
     try:
         yield watch
     finally:
-        _watchers.remove(watch)
+        _watchers.reset(token)
 
 
 def missed(*, clear: bool = False) -> list[Missed]:
