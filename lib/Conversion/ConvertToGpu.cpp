@@ -239,7 +239,17 @@ struct ConvertToGpuPass : impl::ConvertToGpuBase<ConvertToGpuPass> {
                            [&](ImplicitLocOpBuilder &b, const KernelModel &model, StringRef name) {
                              return buildFunction(b, model, name, multiprocessors);
                            })))
-      signalPassFailure();
+      return signalPassFailure();
+    // A launch passes at most 4,096 bytes.
+    constexpr unsigned mostParameters = 512;
+    for (auto function : kernels.getOps<gpu::GPUFuncOp>()) {
+      if (function.getNumArguments() <= mostParameters)
+        continue;
+      emitError(function.getLoc())
+          << "a GPU kernel can take " << mostParameters << " tensors and sizes, but this one needs "
+          << function.getNumArguments();
+      return signalPassFailure();
+    }
   }
 };
 

@@ -12,7 +12,7 @@ import torch
 import torch.nn.functional as F
 import trace_mlir
 from checks import assert_same, check_scenario, compile_with_trace
-from text_programs import scaled_square
+from text_programs import compile_text, scaled_square
 
 pytestmark = pytest.mark.kernels
 emulated = pytest.mark.skipif(not stand_in.is_available(), reason="needs the stand-in driver")
@@ -115,6 +115,15 @@ def test_dropped_kernels_are_unloaded_but_not_from_under_a_stream_or_a_graph():
     side.synchronize()
     graph.replay()
     assert [y[0].item() for y in (captured, *outputs)] == list(range(1000, 1019))
+
+
+@emulated
+def test_a_kernel_with_more_parameters_than_a_launch_passes_is_refused():
+    types = [f"tensor<?xf32, #trace.sizes<[s{index}]>>" for index in range(511)]
+    arguments = ", ".join(f"%x{index}: {kind}" for index, kind in enumerate(types))
+    body = f"%y = trace.neg %x510 : {types[-1]}\ntrace.return %y : {types[-1]}"
+    with pytest.raises(trace_mlir.CompileError, match=r"can take 512 .* needs 513"):
+        compile_text(f"trace.func @f({arguments}) -> {types[-1]} {{\n{body}\n}}")
 
 
 @emulated
