@@ -23,11 +23,23 @@ Expr anyOf(const Expr &flags) {
   return flags.reduce(ReduceKind::Max, Sizes(flags.rank(), 1)).reshape({});
 }
 
-/// Raises if `result` has a NaN or an infinity that its op did not get from an operand.
-void check(OpResult result, StringRef direction) {
+/// The operand of a select that is all that comes of `value`, if there is one.
+OpOperand *onlyBranchOf(Value value) {
+  while (value.hasOneUse() && value.user_begin()->hasTrait<Pointwise>()) {
+    OpOperand &use = *value.use_begin();
+    if (isa<SelectOp>(use.getOwner()) && use.getOperandNumber() > 0)
+      return &use;
+    value = use.getOwner()->getResult(0);
+  }
+  return nullptr;
+}
+
+/// Raises if `result` has a NaN or an infinity that its op did not get from an operand. One in a
+/// `branch` that is not chosen does no harm, and formulas such as that of `elu` make those.
+void check(OpResult result, OpOperand *branch, StringRef direction) {
   Operation *op = result.getOwner();
   ImplicitLocOpBuilder builder(op->getLoc(), op->getContext());
-  builder.setInsertionPointAfter(op);
+  builder.setInsertionPointAfter(branch ? branch->getOwner() : op);
   // A pointwise op is judged element by element, as a mask's infinities are often there on purpose.
   auto judged = [&](const Expr &flags) { return op->hasTrait<Pointwise>() ? flags : anyOf(flags); };
   auto isNan = [](const Expr &x) { return x.compare(Predicate::Ne, x); };
@@ -41,8 +53,13 @@ void check(OpResult result, StringRef direction) {
     newNan = newNan & (judged(isNan(x)) == 0);
     newInfinity = newInfinity & (judged(isInfinite(x)) == 0);
   }
+  Expr isNew = newNan | newInfinity;
+  if (branch) {
+    const Expr condition(builder, branch->getOwner()->getOperand(0));
+    isNew = isNew & (branch->getOperandNumber() == 1 ? condition : condition == 0);
+  }
   auto callee = op->getAttrOfType<StringAttr>("callee");
-  ((newNan | newInfinity) == 0)
+  (isNew == 0)
       .require(("'" + (callee ? callee.getValue() : op->getName().stripDialect()) +
                 "' made a NaN or an infinity in the " + direction)
                    .str());
@@ -56,14 +73,16 @@ struct CheckFinitePass : impl::CheckFiniteBase<CheckFinitePass> {
     if (failed(differentiate(func)))
       return signalPassFailure();
     func->setAttr(attr::checked, UnitAttr::get(&getContext()));
-    SmallVector<OpResult> results;
+    SmallVector<std::pair<OpResult, OpOperand *>> results;
     func.walk([&](Operation *op) {
-      if (canMakeNonFinite(op) && !isa<KernelOp>(op->getParentOp()))
-        llvm::copy_if(op->getResults(), std::back_inserter(results),
-                      [](Value result) { return elementOf(result).isFloat(); });
+      if (!canMakeNonFinite(op) || isa<KernelOp>(op->getParentOp()))
+        return;
+      for (OpResult result : op->getResults())
+        if (elementOf(result).isFloat())
+          results.emplace_back(result, op->hasTrait<Pointwise>() ? onlyBranchOf(result) : nullptr);
     });
-    for (OpResult result : results)
-      check(result,
+    for (auto [result, branch] : results)
+      check(result, branch,
             result.getOwner()->getParentOfType<RegisterAutogradOp>() ? "backward" : "forward");
   }
 };

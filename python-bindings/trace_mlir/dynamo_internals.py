@@ -25,7 +25,7 @@ from torch._functorch.autograd_function import autograd_function_apply
 from torch.fx.experimental._backward_state import BackwardState
 
 from .record import timing
-from .torch_internals import user_line
+from .torch_internals import example_value, user_line, version_of
 
 #: Where compiled autograd keeps the backward formulas of the nodes that it captures.
 CAPTURED_BACKWARD_OPERATORS = "torch._dynamo.compiled_autograd.ops"
@@ -41,6 +41,7 @@ variables: Any = _variables
 _SOME_TENSOR = torch.empty(0)
 _NOT_FOUND = object()
 _changes_containers: weakref.WeakSet[types.CodeType] = weakref.WeakSet()
+_needs_timely_hooks: weakref.WeakSet[types.CodeType] = weakref.WeakSet()
 
 
 def _line_of(stack: traceback.StackSummary | None) -> Line:
@@ -148,6 +149,26 @@ class Frame:
             has_changed = list(map(id, _contents(variable))) != list(map(id, before))
             if has_changed or id(variable) in lasting:
                 _changes_containers.add(self._output.root_tx.f_code)
+                return True
+        return False
+
+    def defers_hook(self, tensor: Variable) -> bool:
+        """Whether a hook is left to Dynamo, which adds an input's hooks only after the graph."""
+        if not tensor.source or self._output.root_tx.f_code in _needs_timely_hooks:
+            return False
+        node = tensor.as_proxy().node
+        self.notes.setdefault("deferred hooks", []).append((node, version_of(example_value(node))))
+        return True
+
+    def misjudged_hooks(self) -> bool:
+        """Whether the graph goes on to update such an input, or to differentiate by it.
+
+        If so, `defers_hook` is false when the frame is traced again.
+        """
+        for node, version in self.notes.get("deferred hooks", ()):
+            is_differentiated = any(user.target is torch.autograd.grad for user in node.users)
+            if is_differentiated or version_of(example_value(node)) != version:
+                _needs_timely_hooks.add(self._output.root_tx.f_code)
                 return True
         return False
 
@@ -362,7 +383,7 @@ def intercept(listener: Listener) -> None:
             raise
 
     def hook(original: Any, tensor: Variable, translator: Any, method: str, body: Any) -> Variable:
-        frame = served(translator) if method == "register_hook" and not tensor.source else None
+        frame = served(translator) if method == "register_hook" else None
         result = listener.hook(frame, tensor, body) if frame else None
         return original(tensor, translator, method, body) if result is None else result
 

@@ -131,6 +131,8 @@ class FunctionImporter:
         application = Application(emitter.block)
         with emitter.inside(application.forward), torch.no_grad():
             forward = body.forward()
+        # An operand that neither direction uses still gives the results a history.
+        application.forward.uses(recorder.to_vars(differentiable))
         returned = list(leaves(forward.result))
         with self.in_backward(application.backward):
             cotangents = [

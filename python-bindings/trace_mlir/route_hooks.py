@@ -1,4 +1,4 @@
-"""Decides whether a hook on an intermediate is traced, called by the backward, or left to eager."""
+"""Decides whether a hook is traced, called by the backward, or left to eager."""
 
 from __future__ import annotations
 
@@ -27,9 +27,15 @@ def _fixed_hook(frame: Frame, hook: Variable) -> Any:
 
 def route_hook(frame: Frame, tensor: Variable, hook: Variable) -> Variable:
     """The result of `register_hook`, or None if the hook is Dynamo's to trace."""
+    if frame.defers_hook(tensor):
+        return None
     value = frame.value(hook)
     name = getattr(value, "__name__", "hook")
-    if opaque := is_opaque(value):
+    opaque = is_opaque(value) and not frame.origin(tensor)
+    if frame.origin(tensor):
+        findings, reason = Findings(), "is on an input that is then updated or differentiated by"
+        remedy = "Register it before the call."
+    elif opaque:
         findings, reason = Findings(), "is made anew for each call"
         remedy = "To keep one compiled backward, define it once, outside the compiled function."
     else:

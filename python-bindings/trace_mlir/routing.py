@@ -47,7 +47,7 @@ class Router:
             self._wrappers.add(frame.backend)
             if has_backwards:
                 frame.restart()
-        if frame and frame.misjudged_containers():
+        if frame and (frame.misjudged_containers() or frame.misjudged_hooks()):
             frame.restart()
 
     def function(self, frame: Frame, cls: Any, args: Any, kwargs: Any) -> Variable:

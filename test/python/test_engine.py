@@ -274,3 +274,41 @@ def test_a_view_that_is_returned_after_its_own_view_sees_its_whole_gradient():
         return torch.autograd.grad(outputs[0].sum() + outputs[2].sum(), outputs[1])
 
     check_scenario(scenario)
+
+
+@pytest.mark.parametrize("then", ["update", "differentiate"])
+def test_a_hook_on_an_input_is_added_before_the_rest_of_the_graph(then):
+    def function(x):
+        x.register_hook(lambda grad: grad * grad + 1)
+        if then == "update":
+            return x.mul_(3).sin()
+        return torch.autograd.grad(x.sin().sum(), x, create_graph=True)[0]
+
+    def scenario(compile):
+        x = torch.randn(4, requires_grad=True)
+        y = compile(function)(x * 1)
+        return y, torch.autograd.grad(y.sum(), x)
+
+    check_scenario(scenario)
+
+
+def test_an_operand_that_a_function_ignores_gives_its_result_a_history():
+    class Ignore(torch.autograd.Function):
+        @staticmethod
+        def forward(ctx, x, ignored):
+            return x * 2
+
+        @staticmethod
+        def backward(ctx, grad):
+            return grad, None
+
+    check_step(lambda x, y: Ignore.apply(x, y), torch.randn(3), torch.randn(3, requires_grad=True))
+
+
+def test_a_cotangent_may_be_a_zero_tensor_without_memory():
+    def scenario(compile):
+        x = torch.randn(4, requires_grad=True)
+        y = compile(lambda x: x.sin() * 2)(x)
+        return torch.autograd.grad(y, x, torch._efficientzerotensor(4))
+
+    check_scenario(scenario)

@@ -95,3 +95,14 @@ def test_check_finite_names_the_first_op_and_its_line(passes):
         run(torch.tensor([1.0, -1.0], requires_grad=True))
     with pytest.raises(RuntimeError, match=rf"backward.*test_passes.py:{line}"):
         run(torch.tensor([1.0, 0.0], requires_grad=True)).backward()
+
+
+def test_check_finite_ignores_a_branch_that_is_not_chosen():
+    def function(x, limit):
+        return torch.nn.functional.elu(x * 100) + torch.where(x > limit, x.detach().log(), 0)
+
+    run = compile_with_trace(function, options={"passes": "trace-check-finite"})
+    x = torch.tensor([2.0, -1.0], requires_grad=True)
+    run(x, torch.tensor(0)).sum().backward()
+    with pytest.raises(RuntimeError, match="'log' made a NaN"):
+        run(x, torch.tensor(-2))

@@ -93,7 +93,7 @@ def main():
     if options.guard_pages:
         guard_pages.install(options.guard_pages)
     warnings.simplefilter("ignore")
-    logging.disable(logging.WARNING)
+    logging.disable()
     _warm_up()
 
     seeds = range(options.first, options.first + options.programs)

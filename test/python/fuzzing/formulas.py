@@ -7,7 +7,7 @@ UNARY = [
     *("{0}.tanh().exp()", "{0}.tanh().expm1()", "({0}.square() + 1).rsqrt()", "{0}.abs().log1p()"),
     *("({0}.abs() + 1).log()", "({0}.abs() + 0.5).sqrt()", "({0}.abs() + 1).pow(-1.5)"),
     *("F.gelu({0})", "F.gelu({0}, approximate='tanh')", "F.silu({0})", "F.softplus({0})"),
-    *("F.leaky_relu({0}, 0.2)", "F.elu({0})", "F.hardtanh({0})", "F.logsigmoid({0})"),
+    *("F.leaky_relu({0}, 0.2)", "F.elu({0})", "F.softsign({0})", "F.logsigmoid({0})"),
     *("{0}.clone()", "{0}.contiguous()", "{0}.detach()", "{0}.round()", "{0}.sign()"),
 ]
 #: These make NaN and infinity of their own.

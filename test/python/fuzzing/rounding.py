@@ -66,6 +66,7 @@ class NonFiniteWatch(TorchDispatchMode):
     def __torch_dispatch__(self, op, types, args=(), kwargs=None):
         result = op(*args, **(kwargs or {}))
         tensors = [x for x in tree_leaves((args, result)) if isinstance(x, torch.Tensor)]
+        tensors = [x for x in tensors if not x._is_zerotensor()]
         self.has_seen |= "empty" not in op._opname and not all(x.isfinite().all() for x in tensors)
         return result
 
