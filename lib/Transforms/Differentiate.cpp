@@ -194,6 +194,17 @@ private:
   llvm::DenseMap<Value, Value> visible;
 };
 
+/// Undoes CSE for a hooked value: a second derivative reaches the hook only from the formula of
+/// the op that made this tensor. The formulas of calls and matmuls do not read their results.
+void unshareHookedValues(Block &block) {
+  for (HookOp hook : block.getOps<HookOp>()) {
+    Operation *op = hook.getInput().getDefiningOp();
+    if (op && !op->hasOneUse() && op->getNumResults() == 1 && isMemoryEffectFree(op) &&
+        !isa<MatmulOp, LibraryCallOp>(op))
+      hook.getInputMutable().assign(OpBuilder(op).clone(*op)->getResult(0));
+  }
+}
+
 struct DifferentiatePass : impl::DifferentiateBase<DifferentiatePass> {
   void runOnOperation() override {
     if (failed(differentiate(getOperation())))
@@ -216,6 +227,7 @@ LogicalResult differentiate(FuncOp func) {
   });
   if (checked.wasInterrupted())
     return failure();
+  unshareHookedValues(func.getBody().front());
   for (GradOp op : llvm::to_vector(func.getOps<GradOp>()))
     if (failed(expandGrad(op)))
       return failure();

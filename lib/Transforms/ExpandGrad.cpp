@@ -46,7 +46,12 @@ private:
     return hooked.lookup_or(input, sum ? sum.getResult() : Value());
   }
 
-  Expr forward(Value value) override { return {builder, value}; }
+  /// A hook that is the value's only use is the tensor that eager would have saved.
+  Expr forward(Value value) override {
+    auto hook = value.hasOneUse() ? dyn_cast<HookOp>(*value.user_begin()) : HookOp();
+    const bool isSaved = hook && hook.getInput() == value && hook->isBeforeInBlock(op);
+    return {builder, isSaved ? hook.getResult() : value};
+  }
   DenseI64ArrayAttr feedsOf(Value) override { return {}; }
   Value callersTensor(Value inside) override {
     if (isa<BlockArgument>(inside))

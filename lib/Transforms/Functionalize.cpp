@@ -66,7 +66,12 @@ public:
         uses.push_back(&use);
     OpBuilder::InsertionGuard guard(builder);
     builder.setInsertionPointAfterValue(value);
-    const Value tapped = HookOp::create(builder, value, ValueRange());
+    // A view that folds away must not leave the hook on the result of the op before it.
+    const bool isView =
+        isa_and_present<ReshapeOp, PermuteOp, SliceOp, BroadcastOp>(value.getDefiningOp());
+    const Value tapped = HookOp::create(
+        builder, isView ? WithEdgeOp::create(builder, value, value).getResult() : value,
+        ValueRange());
     for (OpOperand *use : uses)
       use->set(tapped);
     return taps[value] = tapped;

@@ -5,7 +5,7 @@ import warnings
 
 import pytest
 import torch
-from checks import assert_same, compile_with_trace, ramp_like
+from checks import assert_same, check_scenario, compile_with_trace, ramp_like
 from torch.utils._pytree import tree_leaves
 
 #: Their forwards hand the backward results that have no gradient.
@@ -57,3 +57,42 @@ def test_match_eager(request):
                 wrong.append(f"{op.full_name}: {' '.join(str(error).split())[:200]}")
     assert checked >= len(operators) // 2
     assert not wrong, "\n".join(wrong)
+
+
+def twice(x):
+    return x.exp(), x.exp().sin()
+
+
+def seen_from_inside(x):
+    y = x.exp()
+    return y, *torch.autograd.grad((y * y).sum(), x, create_graph=True)
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        twice,
+        seen_from_inside,
+        lambda x: (x.tanh(), x.tanh()),
+        lambda x: (x.exp().view(2, 3),),
+        lambda x: (x.exp().t().t(),),
+        lambda x: (x.prod(),),
+        lambda x: (x.prod(1),),
+        lambda x: (x.cumprod(1),),
+        lambda x: (x[:1].cumprod(0),),
+    ],
+)
+def test_a_hook_on_a_result_sees_eagers_part(function):
+    def scenario(compile):
+        run, found = compile(function), []
+        for corner in (0.5, 0.0):  # eager's products divide by their input unless it has a zero
+            x = torch.rand(2, 3, dtype=torch.float64).add(0.5)
+            x[0, 1] = corner
+            outputs = run(x.requires_grad_())
+            total = sum((y * ramp_like(y)).sin().sum() for y in outputs)
+            (slope,) = torch.autograd.grad(total, x, create_graph=True)
+            outputs[0].register_hook(lambda grad: None if grad is None else grad * 2)
+            found.append(torch.autograd.grad(slope.square().sum(), x))
+        return found
+
+    check_scenario(scenario)

@@ -30,6 +30,32 @@ bool isView(AtenOp op) {
   return entry != decompositions().end() && (entry->second.flags & Decomposition::View);
 }
 
+namespace {
+
+/// Whether a hook can see the result of a product, which eager's backward reads and ours does not.
+bool isWatchedProduct(AtenOp op, const AtenCall &call) {
+  const bool isRunning = op.getCallee() == "aten::cumprod";
+  return (isRunning || op.getCallee().starts_with("aten::prod")) && call.tensor().rank() > 0 &&
+         !(isRunning && call.sizes()[call.axis(1)] == 1) &&
+         llvm::any_of(op->getUsers(), llvm::IsaPred<HookOp>);
+}
+
+/// The same product, whose second derivative goes through its hooks unless it has a zero, as in
+/// eager. Its gradient is divided by the product before them, and multiplied by the one after.
+Expr throughResult(const Expr &product) {
+  auto one = [](const Expr &y) {
+    const Expr size = y.map<AbsOp>();
+    const Expr divides = ((size > 0) & (size < INFINITY)).reduce(ReduceKind::Min, reduced(y, {}));
+    const Expr safe = divides.select(y, y.like(1.0));
+    return y.like(1.0).zip<WithEdgeOp>(safe / safe.map<DetachOp>());
+  };
+  auto copy = [](const Expr &x) { return x.map<CopyOp>(); };
+  return product.withRule(copy, [&](const Expr &y, const Expr &grad) { return grad / one(y); })
+      .withRule(copy, [&](const Expr &y, const Expr &grad) { return grad * one(y); });
+}
+
+} // namespace
+
 FailureOr<SmallVector<Value>> decompose(AtenOp op) {
   auto entry = decompositions().find(op.getCallee());
   if (entry == decompositions().end())
@@ -46,8 +72,10 @@ FailureOr<SmallVector<Value>> decompose(AtenOp op) {
     if (results.size() != op.getNumResults())
       throw BadFormula("it has " + Twine(results.size()) + " results");
     for (auto [index, result] : llvm::enumerate(results)) {
-      const Value value = result.cast(call.element(index)).expand(call.sizes(index)).value();
-      values.push_back(op.getNoGrad() ? DetachOp::create(builder, value) : value);
+      Expr value = result.cast(call.element(index)).expand(call.sizes(index));
+      if (isWatchedProduct(op, call))
+        value = throughResult(value);
+      values.push_back((op.getNoGrad() ? value.map<DetachOp>() : value).value());
     }
   } catch (const BadFormula &error) {
     return op.emitError() << "cannot decompose '" << op.getCallee() << "': " << error.what();
