@@ -17,6 +17,15 @@ const torch::autograd::GraphTask::ExecInfo *planFor(torch::autograd::Node *node)
   return found == plans->end() ? nullptr : &found->second;
 }
 
+/// `set_override_stale_capture_stream` moves a node to the capturing stream, but only one that is
+/// given a gradient. Whether it has moved the running node.
+bool isOnAnotherStream(c10::Device device) {
+  if (device.is_cpu())
+    return false;
+  const NodePointer node = torch::autograd::get_current_node();
+  return node && node->stream() != c10::impl::getDeviceGuardImpl(device.type())->getStream(device);
+}
+
 } // namespace
 
 bool willRun(torch::autograd::Node *node) {
@@ -42,7 +51,8 @@ variable_list FrameNode::Route::follow(Frame &frame, const variable_list &cotang
   if (!source)
     return frame.deliver(targets, isCaptured);
   frame.receive(*source, cotangents.front());
-  return variable_list(edges, isCaptured ? at::zeros({}, frame.device) : at::Tensor());
+  const bool needsValues = isCaptured || isOnAnotherStream(frame.device);
+  return variable_list(edges, needsValues ? at::zeros({}, frame.device) : at::Tensor());
 }
 
 } // namespace trace
