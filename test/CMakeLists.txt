@@ -3,5 +3,8 @@ if(NOT TRACE_PREBUILT_COMPILER)
   add_subdirectory(guard)
   add_subdirectory(installed)
   add_subdirectory(lit)
+endif()
+# The GPU bundle does without these.
+if(NOT TRACE_PREBUILT_COMPILER OR TRACE_SANITIZE)
   add_subdirectory(unit)
 endif()

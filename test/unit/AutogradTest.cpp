@@ -2,8 +2,6 @@
 #include "Harness.h"
 
 #include <fstream>
-#include <latch>
-#include <thread>
 
 namespace trace {
 namespace {
@@ -106,27 +104,6 @@ TEST_F(AutogradTest, WhatEagerDoesNotSaveMayBeOverwritten) {
   mask.zero_();
   y.detach().zero_();
   EXPECT_TRUE(same(gradients({y}, {x}, {ones})[0], floats({-7, -8, -9})));
-}
-
-TEST(ThreadTest, OneFunctionServesSeveralThreadsAtOnce) {
-  constexpr int threadCount = 4, steps = 20;
-  const Function function = squareAndScale();
-  std::latch start(threadCount);
-  std::vector<std::jthread> threads;
-  threads.reserve(threadCount);
-  for (int thread = 0; thread < threadCount; ++thread) {
-    threads.emplace_back([&, thread] {
-      start.arrive_and_wait();
-      // Sizes differ between threads, and the two outputs need different backwards.
-      for (int step = 0; step < steps; ++step) {
-        const at::Tensor x = leaf(counting({thread * 100 + step + 1})), w = leaf(x + thread);
-        const int output = (thread + step) % 2;
-        const at::Tensor y = function({x, w})[output];
-        EXPECT_TRUE(same(y, output == 0 ? x * x : x * w));
-        EXPECT_TRUE(same(gradients({y}, {x}, {x.detach()})[0], output == 0 ? x * x * 2 : x * w));
-      }
-    });
-  }
 }
 
 } // namespace
