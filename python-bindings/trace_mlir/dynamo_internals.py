@@ -40,8 +40,7 @@ Line = tuple[str, int] | None
 variables: Any = _variables
 _SOME_TENSOR = torch.empty(0)
 _NOT_FOUND = object()
-_changes_containers: weakref.WeakSet[types.CodeType] = weakref.WeakSet()
-_needs_timely_hooks: weakref.WeakSet[types.CodeType] = weakref.WeakSet()
+_mistakes: weakref.WeakKeyDictionary[types.CodeType, set[str]] = weakref.WeakKeyDictionary()
 
 
 def _line_of(stack: traceback.StackSummary | None) -> Line:
@@ -81,6 +80,8 @@ class Frame:
         self.backend = self._output.compiler_fn
         self.fake_mode: Any = self._output.fake_mode
         self.is_in_subgraph = self._output.current_tracer is not self._output.root_tracer
+        #: What earlier attempts to trace the same code got wrong.
+        self.mistakes = _mistakes.setdefault(self._output.root_tx.f_code, set())
         #: Lives as long as this attempt to trace.
         self.notes: dict[Any, Any] = vars(self._output).setdefault("trace_mlir_notes", {})
 
@@ -105,15 +106,19 @@ class Frame:
         """How the frame reaches a value that existed before the call."""
         return variable.source.name if variable.source else None
 
-    def _existing_value(self, variable: Variable) -> Any:
+    def _evaluate(self, source: Any) -> Any:
         root = self._output.root_tx
         with contextlib.suppress(Exception):  # not every source can be evaluated
-            return variable.source.get_value({"G": root.f_globals, "L": root.f_locals}, {}, {})
+            return source.get_value({"G": root.f_globals, "L": root.f_locals}, {}, {})
         return _NOT_FOUND
+
+    def values_read(self) -> list[Any]:
+        """What is now in each place that the frame has read."""
+        return [self._evaluate(guard.originating_source) for guard in self._output.guards]
 
     def value(self, variable: Variable) -> Any:
         """The value, or a likeness of it to inspect. It adds no guard."""
-        if (existing := self._existing_value(variable)) is not _NOT_FOUND:
+        if (existing := self._evaluate(variable.source)) is not _NOT_FOUND:
             return existing
         if variable.is_tensor():
             return _SOME_TENSOR
@@ -122,7 +127,7 @@ class Frame:
         if isinstance(variable, variables.ListVariable | variables.ConstDictVariable):
             contents = _contents(variable)
             # An empty one is there to be filled.
-            if not contents or self._output.root_tx.f_code in _changes_containers:
+            if not contents or "containers" in self.mistakes:
                 return object()
             self.notes.setdefault("containers", []).append((variable, contents))
             return tuple(map(self.value, contents))
@@ -148,13 +153,13 @@ class Frame:
         for variable, before in frozen:
             has_changed = list(map(id, _contents(variable))) != list(map(id, before))
             if has_changed or id(variable) in lasting:
-                _changes_containers.add(self._output.root_tx.f_code)
+                self.mistakes.add("containers")
                 return True
         return False
 
     def defers_hook(self, tensor: Variable) -> bool:
         """Whether a hook is left to Dynamo, which adds an input's hooks only after the graph."""
-        if not tensor.source or self._output.root_tx.f_code in _needs_timely_hooks:
+        if not tensor.source or "hooks" in self.mistakes:
             return False
         node = tensor.as_proxy().node
         self.notes.setdefault("deferred hooks", []).append((node, version_of(example_value(node))))
@@ -168,7 +173,7 @@ class Frame:
         for node, version in self.notes.get("deferred hooks", ()):
             is_differentiated = any(user.target is torch.autograd.grad for user in node.users)
             if is_differentiated or version_of(example_value(node)) != version:
-                _needs_timely_hooks.add(self._output.root_tx.f_code)
+                self.mistakes.add("hooks")
                 return True
         return False
 

@@ -25,7 +25,7 @@ from .kinds import has_setup_context, is_code, is_immutable, signature_of
 from .nodes import Operand, WholeFunction, fill
 from .record import Kind
 from .rehearsal import rehearse
-from .snapshot import Snapshot
+from .snapshot import Snapshot, would_be_seen
 from .values import leaves
 
 _LIST_UPDATES = {"append", "extend", "insert", "pop", "remove", "clear"}
@@ -33,6 +33,18 @@ _REMEDY = (
     "To fuse it, have both directions use only the arguments, the gradients, and the tensors and"
     " numbers that the forward puts on ctx."
 )
+
+
+def misjudged_state(frame: Frame) -> bool:
+    """Whether the frame read what a forward in its graph changes, and so took the old value.
+
+    If so, such forwards break the graph when the frame is traced again.
+    """
+    changes = frame.notes.get("changes")
+    if changes and would_be_seen(changes, frame.values_read):
+        frame.mistakes.add("state")
+        return True
+    return False
 
 
 def _why_backward_needs_python(forward: Findings, backward: Findings) -> str | None:
@@ -144,11 +156,14 @@ class _FunctionCall:
             with_backward = needs_grad and not self.obstacle
             outcome = rehearse(self.function, arguments, self.frame.fake_mode, with_backward)
             self.frame.notes[key] = (*outcome, state.restore())
-        forward_problem, backward_problem, changes_state = self.frame.notes[key]
+        forward_problem, backward_problem, changes = self.frame.notes[key]
         if forward_problem:
             raise Unsupported(f"its forward {forward_problem}")
-        if changes_state and not is_marked(self.function):
+        if changes and not is_marked(self.function):
             raise Unsupported("its forward changes Python state")
+        if changes and "state" in self.frame.mistakes:
+            raise Unsupported("its forward changes state that the compiled function reads")
+        self.frame.notes.setdefault("changes", []).extend(changes)
         if backward_problem:
             self.obstacle = f"its backward {backward_problem}"
 

@@ -14,7 +14,7 @@ from . import record
 from .decorators import is_marked
 from .dynamo_internals import Frame, Variable
 from .record import Kind
-from .route_functions import route_function
+from .route_functions import misjudged_state, route_function
 from .route_hooks import route_hook
 
 
@@ -47,7 +47,9 @@ class Router:
             self._wrappers.add(frame.backend)
             if has_backwards:
                 frame.restart()
-        if frame and (frame.misjudged_containers() or frame.misjudged_hooks()):
+        if frame and (
+            frame.misjudged_containers() or frame.misjudged_hooks() or misjudged_state(frame)
+        ):
             frame.restart()
 
     def function(self, frame: Frame, cls: Any, args: Any, kwargs: Any) -> Variable:

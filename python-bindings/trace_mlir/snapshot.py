@@ -16,6 +16,8 @@ from .kinds import Global, is_code, is_immutable, is_library, module_name
 
 _MAX_OBJECTS = 10_000
 _SEQUENCES = (list, set, collections.deque)
+#: Objects, each with its new contents.
+Changes = list[tuple[Any, dict[Any, Any]]]
 
 
 def _contents(holder: Any) -> dict[Any, Any]:
@@ -86,16 +88,35 @@ class Snapshot:
     def holds_globals(self) -> bool:
         return any(isinstance(x, Global | types.ModuleType) for x, _ in self._saved.values())
 
-    def restore(self) -> bool:
-        """Put everything back, and say whether an attribute or an item had changed."""
+    def restore(self) -> Changes:
+        """Put everything back, and return what had changed, apart from generators and arrays."""
         for undo in self._undo:
             undo()
-        changed = False
+        changes = []
         for holder, before in self._saved.values():
             now = _contents(holder)
             if list(now) != list(before) or not all(
                 map(operator.is_, now.values(), before.values())
             ):
                 _refill(holder, before)
-                changed = True
-        return changed
+                changes.append((holder, now))
+        return changes
+
+
+def would_be_seen(changes: Changes, read: Callable[[], list[Any]]) -> bool:
+    """Whether making the changes alters any of the values that `read` returns."""
+    containers = {id(holder) for holder, _ in changes if isinstance(holder, (dict, *_SEQUENCES))}
+    # Some values, such as bound methods, are new objects each time.
+    before, again = read(), read()
+    originals = [(holder, _contents(holder)) for holder, _ in changes]
+    try:
+        for change in changes:
+            _refill(*change)
+        after = read()
+    finally:
+        for original in originals:
+            _refill(*original)
+    return any(
+        id(old) in containers or (old is same and old is not new)
+        for old, same, new in zip(before, again, after, strict=True)
+    )

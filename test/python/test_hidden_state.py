@@ -643,3 +643,28 @@ def test_compiling_a_forward_has_no_effect(make, tmp_path):
         return compile(lambda x: Scale.apply(x.sin()).cos())(leaf(4)), outcome()
 
     observe(scenario, fullgraph=make in (draw_numbers, update_arrays))
+
+
+@pytest.mark.parametrize("read", ["calls", "log", "gain"])
+def test_the_frame_reads_what_a_forward_has_just_written(read):
+    def scenario(compile):
+        state = SimpleNamespace(calls=0, log=[], gain=2)
+
+        @trace_mlir.function
+        class Count(Function):
+            @staticmethod
+            def forward(ctx, x):
+                state.calls += 1
+                state.log.append(None)
+                return x * 2
+
+            backward = staticmethod(lambda ctx, grad: grad)
+
+        def model(x):
+            y = Count.apply(x.sin()).exp()
+            return y * (len(state.log) if read == "log" else getattr(state, read))
+
+        run = compile(model)
+        return [run(leaf(4)) for _ in range(3)], state.calls
+
+    observe(scenario, fullgraph=read == "gain")
