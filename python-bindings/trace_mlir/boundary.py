@@ -44,6 +44,8 @@ class Boundary:
         self.late_hooks = [
             h for h in hooks if h.tensor in returned and h.writes_before == h.tensor.memory.writes
         ]
+        if any(hook.runs_in_graph for hook in self.late_hooks):
+            raise Unsupported("the graph differentiates through a hooked tensor that it returns")
         self._wanted = dict.fromkeys(vars_in([outputs, [h.captures for h in self.late_hooks]]))
         self._sharers = Counter(var.memory for var in self._wanted)
         self.results: list[Var] = []

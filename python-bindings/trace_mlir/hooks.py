@@ -11,9 +11,10 @@ from torch import fx
 from .bodies import RunGraph
 from .errors import Unsupported
 from .functions import FunctionImporter
+from .gradients import reaches_any
 from .ir import Block, quote
 from .regions import Hook, add_hook, like
-from .values import Var
+from .values import Var, tensors_in
 
 
 class HookImporter:
@@ -21,6 +22,7 @@ class HookImporter:
         self._functions = functions
         self._emitter, self._recorder = functions.emitter, functions.recorder
         self.added: list[Hook] = []
+        self._tensors: list[torch.Tensor] = []
         self.host_functions: dict[str, Callable[..., Any]] = {}
 
     def add_traced(
@@ -55,6 +57,11 @@ class HookImporter:
         self.host_functions[name] = call
         self._add(tensor, emit, hook, [])
 
+    def note_grad(self, outputs: Any, *_: Any, **__: Any) -> None:
+        """Takes the arguments of `torch.autograd.grad`."""
+        for hook, tensor in zip(self.added, self._tensors, strict=True):
+            hook.runs_in_graph |= reaches_any(tensors_in(outputs), [tensor])
+
     def _add(
         self,
         tensor: torch.Tensor,
@@ -80,3 +87,4 @@ class HookImporter:
         var.has_own_history = True
         position = len(emitter.block.lines) - 1
         self.added.append(Hook(var, var.memory.writes, body, recorder.to_vars(captures), position))
+        self._tensors.append(tensor)

@@ -94,6 +94,7 @@ class Importer:
         if isinstance(target, Checkpoint):
             return self._checkpoint(args[0], args[1:])
         if target is torch.autograd.grad:
+            self.hooks.note_grad(*args, **kwargs)
             return import_grad(self.emitter, node, self.grad_inputs, *args, **kwargs)
         if name := internals.higher_order_name(target):
             return self._higher_order(name, args, kwargs)

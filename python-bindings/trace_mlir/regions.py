@@ -20,6 +20,8 @@ class Hook:
     captures: Sequence[Any]
     #: Its op's position in the trace.
     line: int
+    #: Whether an `autograd.grad` in the graph may run it.
+    runs_in_graph: bool = False
 
 
 def like(var: Var) -> Var:

@@ -3,6 +3,8 @@
 import pytest
 import torch
 import torch.nn.functional as F
+import trace_mlir
+from checks import check_step
 from observe import gradients, leaf, observe
 from torch.autograd import Function, grad
 from torch.utils.checkpoint import checkpoint
@@ -159,3 +161,14 @@ def test_checkpoint_repeats_the_updates_that_eager_repeats(block, reentrant, mon
     if block is count_at_the_end:
         monkeypatch.delenv("TRACE_STRICT")
     assert bool(observe(scenario, fullgraph=True).missed) == (block is count_at_the_end)
+
+
+@pytest.mark.usefixtures("lenient")
+def test_runs_the_hook_of_a_tensor_that_is_returned():
+    def function(x):
+        hidden = x.sin()
+        hidden.register_hook(lambda grad: grad * 3)
+        return hidden, *torch.autograd.grad(hidden.exp().sum(), x, create_graph=True)
+
+    with pytest.warns(trace_mlir.FallbackWarning, match="hooked tensor that it returns"):
+        check_step(function, torch.randn(4, requires_grad=True))
