@@ -175,7 +175,8 @@ void checkResults(const Call &call, Tensors &results, const Symbols &symbols, c1
     TORCH_CHECK(result.device() == device || result.is_cpu(), location, ": '", call.name,
                 "' returned a tensor on ", result.device(), " instead of ", device);
     result = resolved(result);
-    TORCH_CHECK(expected.hasTypeAndSizes(result) && (!call.opaque || expected.hasStrides(result)),
+    TORCH_CHECK(expected.hasTypeAndSizes(result) &&
+                    (!call.opaque || result.numel() == 0 || expected.hasStrides(result)),
                 location, ": '", call.name, "' returned ", Layout(result).str(), " instead of ",
                 expected.str());
     if (!expected.hasStrides(result))

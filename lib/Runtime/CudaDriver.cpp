@@ -5,10 +5,6 @@
 namespace trace {
 namespace {
 
-int64_t addressOf(const at::Tensor &tensor) {
-  return reinterpret_cast<int64_t>(tensor.const_data_ptr());
-}
-
 /// Each chunk gets the same number of workers, which stride over the rows. A worker keeps what all
 /// rows share in registers, so it gets many rows, but only once the device is full.
 int64_t countWorkers(const Kernel &kernel, int64_t resident, const Symbols &symbols) {

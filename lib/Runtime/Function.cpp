@@ -143,7 +143,7 @@ std::vector<at::Tensor> Function::operator()(c10::ArrayRef<c10::IValue> argument
                       slot.scalar_type(), slot.sizes());
     if (layout.hasStrides(slot))
       continue;
-    for (int64_t dim = 0; dim < slot.dim(); ++dim)
+    for (int64_t dim = 0; dim < slot.dim() && slot.numel() > 0; ++dim)
       TORCH_CHECK_VALUE(layout.strides[dim] != 0 || slot.stride(dim) == 0 || slot.size(dim) == 1,
                         "argument ", index, " of @", program.name,
                         " must be a broadcast along dimension ", dim);

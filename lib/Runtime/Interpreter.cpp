@@ -119,7 +119,7 @@ private:
       return;
     c10::SmallVector<int64_t, 32> arguments;
     for (Slot slot : instruction->operands)
-      arguments.push_back(reinterpret_cast<int64_t>(run.slots[slot].const_data_ptr()));
+      arguments.push_back(addressOf(run.slots[slot]));
     for (size_t index = 0; index < action.offsets.size(); ++index)
       arguments[index] +=
           action.offsets[index].evaluate(run.symbols) * operand(index).element_size();

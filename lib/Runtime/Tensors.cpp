@@ -11,6 +11,14 @@ namespace trace {
 
 namespace {
 
+/// Kernels load a broadcast element before they loop, so it must exist even if it is never used.
+bool isEmptyBroadcast(const Layout &layout) {
+  for (size_t dim = 0; dim < layout.sizes.size(); ++dim)
+    if (layout.sizes[dim] == 0 && layout.strides[dim] == 0)
+      return true;
+  return false;
+}
+
 size_t bytesOf(const Layout &layout) {
   return at::detail::computeStorageNbytes(layout.sizes, layout.strides,
                                           c10::elementSize(layout.type));
@@ -54,10 +62,12 @@ bool Layout::hasTypeAndSizes(const at::Tensor &tensor) const {
 }
 
 bool Layout::hasStrides(const at::Tensor &tensor) const {
+  if (tensor.numel() == 0)
+    return !isEmptyBroadcast(*this);
   const c10::IntArrayRef actual = tensor.strides();
   for (size_t dim = 0; dim < sizes.size(); ++dim)
     if (sizes[dim] != 1 && actual[dim] != strides[dim])
-      return tensor.numel() == 0;
+      return false;
   return true;
 }
 
@@ -69,7 +79,19 @@ size_t bytesOf(const at::Tensor &tensor) {
   return at::detail::computeStorageNbytes(tensor.sizes(), tensor.strides(), tensor.element_size());
 }
 
+int64_t addressOf(const at::Tensor &tensor) {
+  if (tensor.numel() != 0)
+    return reinterpret_cast<int64_t>(tensor.const_data_ptr());
+  return reinterpret_cast<int64_t>(tensor.storage().data()) +
+         tensor.storage_offset() * tensor.element_size();
+}
+
 at::Tensor allocate(const Layout &layout, c10::Device device) {
+  if (isEmptyBroadcast(layout)) {
+    Layout filled = layout;
+    std::ranges::replace(filled.sizes, 0, 1);
+    return viewOf(allocate(filled, device), layout, 0);
+  }
   // A GPU's allocator serves the current device.
   const c10::OptionalDeviceGuard onDevice(device.is_cpu() ? std::nullopt : std::optional(device));
   return at::detail::empty_strided_generic(c10::IntArrayRef(layout.sizes), layout.strides,

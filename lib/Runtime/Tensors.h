@@ -25,6 +25,8 @@ struct Layout {
 
 /// From the tensor's first element to the end of its last.
 size_t bytesOf(const at::Tensor &tensor);
+/// Of its first element, for a kernel. Unlike `data_ptr`, it is not null for an empty broadcast.
+int64_t addressOf(const at::Tensor &tensor);
 
 at::Tensor allocate(const Layout &layout, c10::Device device);
 /// The same, in the memory of `donor` if that is PyTorch's or the pool's, and nothing else sees it.

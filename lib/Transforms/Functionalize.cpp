@@ -18,6 +18,9 @@ struct Tensor {
   /// The primitive that derives it from its parent, or null for a plain alias.
   Operation *view = nullptr;
   Value current;
+  /// The same after a store, for older views of it. Eager then makes their history straight from
+  /// the base, so a hook on this one must not see their gradients.
+  Value forViews;
   /// The history that a detached alias got by being written with grad.
   Value history;
   /// How many stores to the root `current` reflects.
@@ -101,16 +104,23 @@ private:
       stale.push_back(next);
     for (Tensor *tensor : llvm::reverse(stale)) {
       tensor->version = tensor->root->version;
-      tensor->current = latest(*tensor->parent);
-      if (tensor->view) {
-        Operation *again = builder.clone(*tensor->view);
-        again->setOperand(0, tensor->current);
-        tensor->current = again->getResult(0);
-      }
+      tensor->forViews = viewAgain(*tensor);
+      tensor->current = viewAgain(*tensor);
       if (tensor->history)
         tensor->current = WithEdgeOp::create(builder, tensor->current, tensor->history);
     }
     return latest(wanted);
+  }
+
+  Value viewAgain(const Tensor &tensor) {
+    const Tensor &parent = *tensor.parent;
+    const bool isBase = !parent.parent || isa_and_present<DetachOp>(parent.view);
+    const Value whole = isBase ? latest(parent) : parent.forViews;
+    if (!tensor.view)
+      return whole;
+    Operation *again = builder.clone(*tensor.view);
+    again->setOperand(0, whole);
+    return again->getResult(0);
   }
 
   Value latest(const Tensor &tensor) const {

@@ -85,6 +85,7 @@ class HookImporter:
         add_hook(emitter.block, var, block, operand, result, location)
         self._functions.note_references(block, [])
         var.has_own_history = True
+        var.memory.has_hooked_view |= tensor._is_view()
         position = len(emitter.block.lines) - 1
         self.added.append(Hook(var, var.memory.writes, body, recorder.to_vars(captures), position))
         self._tensors.append(tensor)

@@ -103,6 +103,7 @@ class Block:
 
     def __init__(self, syntax: Syntax, parent: Block | None = None, backward: bool = False) -> None:
         self.syntax, self.parent = syntax, parent
+        self.is_backward = backward
         self.in_backward: bool = backward or bool(parent and parent.in_backward)
         #: In a recorded backward, `detach` is only how autograd unpacks a saved tensor.
         self.detach_is_alias = False

@@ -109,7 +109,12 @@ class Emitter:
             raise Unsupported(
                 f"{call.op} overwrites a tensor that a Function or an unknown view aliases"
             )
-        if (call.op.is_view and not is_native(call)) or torch.Tag.inplace_view in call.op.tags:
+        # Eager's gradient of the update would go past that hook.
+        if any(var.memory.has_hooked_view for var in call.written):
+            raise Unsupported(f"{call.op} overwrites a tensor after a view of it got a hook")
+        if self.block.is_backward and call.name.startswith("aten::clamp") and not call.written:
+            self._emit_clamp_in_backward(call)
+        elif (call.op.is_view and not is_native(call)) or torch.Tag.inplace_view in call.op.tags:
             self._emit_unknown_view(call)
         elif each := one_by_one(call.op):
             for result, value in zip(call.results, self._emit_as(call, each), strict=True):
@@ -129,6 +134,15 @@ class Emitter:
             self._emit_differentiable(call)
         else:
             self._emit_library_call(call)
+
+    def _emit_clamp_in_backward(self, call: Call) -> None:
+        """A second derivative must treat the bounds as this version of PyTorch does."""
+        if floats := {var for var in vars_in(call.arguments) if var.dtype.is_floating_point}:
+            self.emit_with_recorded_backward(
+                call.bind(), call.arguments, floats, call.results, True
+            )
+        else:
+            self.emit_native(call)
 
     def _emit_batch_norm(self, call: Call) -> bool:
         arguments = batch_norm_arguments(call)

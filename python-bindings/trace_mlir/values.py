@@ -22,6 +22,7 @@ class Memory:
     argument: int | None = None
     writes: int = 0
     written_in_backward: bool = False
+    has_hooked_view: bool = False
     #: The number of writes so far, each time that eager saves it for the backward.
     saves: list[int] = field(default_factory=list)
     #: The same, each time that a backward or a hook keeps a reference to it.

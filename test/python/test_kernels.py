@@ -134,3 +134,14 @@ def test_a_long_chain_is_split_into_kernels_that_are_shared(device):
         return state
 
     check_step(chain, leaf(4, 24, device=device), leaf(4, 24, device=device), rtol=1e-4, atol=1e-4)
+
+
+@pytest.mark.parametrize("memory", [0, 1])
+def test_an_empty_broadcast_is_not_read(memory, device):
+    x = torch.ones(3 * memory, device=device).as_strided((3, 0), (1, 0)).requires_grad_()
+    check_step(lambda x: (x.cos(), x.exp().sum(1), x.sin().sum(0)), x)
+
+
+def test_the_extreme_of_one_nan_has_no_finite_gradient(device):
+    x = torch.tensor([[torch.nan], [2.0]], device=device, requires_grad=True)
+    check_step(lambda x: x.amax(1), x)

@@ -3,6 +3,7 @@
 import pytest
 import torch
 import torch.nn.functional as F
+import trace_mlir
 from checks import check_scenario, check_step, compile_with_trace
 
 
@@ -251,3 +252,25 @@ def test_a_hook_on_an_output_may_get_none():
         backward = staticmethod(lambda ctx, grad: (None, grad))
 
     check_scenario(scenario)
+
+
+def test_a_hook_on_a_view_does_not_see_its_older_views_after_an_update():
+    def function(x):
+        outer = (x + 1)[1:]
+        inner = outer.t()
+        inner.mul_(3)
+        outer.register_hook(lambda grad: grad * grad)
+        return inner.sin() + outer.t().cos()
+
+    check_step(function, torch.randn(3, 4, requires_grad=True))
+
+
+@pytest.mark.usefixtures("lenient")
+def test_the_gradient_of_an_update_goes_past_a_hook_on_the_view():
+    def function(x):
+        view = (x + 1)[1:]
+        view.register_hook(lambda grad: grad * grad)
+        return view.mul_(3).sin()
+
+    with pytest.warns(trace_mlir.FallbackWarning, match="after a view of it got a hook"):
+        check_step(function, torch.randn(3, 4, requires_grad=True))

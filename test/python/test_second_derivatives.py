@@ -5,6 +5,7 @@ import warnings
 
 import pytest
 import torch
+import torch.nn.functional as F
 from checks import assert_same, check_scenario, compile_with_trace, ramp_like
 from torch.utils._pytree import tree_leaves
 
@@ -94,5 +95,39 @@ def test_a_hook_on_a_result_sees_eagers_part(function):
             outputs[0].register_hook(lambda grad: None if grad is None else grad * 2)
             found.append(torch.autograd.grad(slope.square().sum(), x))
         return found
+
+    check_scenario(scenario)
+
+
+class Biased(torch.autograd.Function):
+    """Its backward tells a cotangent of zeros from none."""
+
+    @staticmethod
+    def forward(ctx, x):
+        return x * 2
+
+    @staticmethod
+    def backward(ctx, grad):
+        return grad.clamp(min=0) + 0.25
+
+
+class Signed(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx, x):
+        ctx.save_for_backward(x)
+        return x * 2
+
+    @staticmethod
+    def backward(ctx, grad):
+        return grad * ctx.saved_tensors[0].sign()
+
+
+@pytest.mark.parametrize("after", [Signed.apply, F.leaky_relu, F.hardtanh, torch.square])
+def test_zeros_and_ties_reach_a_function_as_in_eager(after):
+    def scenario(compile):
+        x = torch.tensor([-0.3, 0.0, 0.4], requires_grad=True)
+        y = compile(lambda x: after(Biased.apply(x)))(x)
+        (slope,) = torch.autograd.grad(y.sum(), x, create_graph=True)
+        return torch.autograd.grad(slope.sum() + x.sum(), x)
 
     check_scenario(scenario)

@@ -83,6 +83,12 @@ Expr lerp(Call call) {
   return isNear.select(weight, weight - 1) * (end - start) + isNear.select(start, end);
 }
 
+/// Its gradient is zeros, rather than none.
+Expr signum(Call call) {
+  const Expr x = call[0];
+  return x.element().isFloat() ? sign(x).zip<WithEdgeOp>(x.map<TruncOp>()) : sign(x);
+}
+
 Expr reciprocal(Call call) {
   return call.as(0, call.element())
       .withRule([](const Expr &x) { return 1 / x.widen(); },
@@ -124,7 +130,7 @@ void addArithmetic(DecompositionTable &table) {
   table.add("abs", unary<AbsOp>);
   // Exact in any type, so the result that eager saves is the one that the backward reads.
   table.add("relu", [](Call c) { return c.tensor().map<ReluOp>(); });
-  table.add("sign sgn", [](Call c) { return sign(c[0]); }, forwardOnly);
+  table.add("sign sgn", signum);
   table.add("floor", rounding<FloorOp>);
   table.add("ceil", rounding<CeilOp>);
   table.add("trunc", rounding<TruncOp>);

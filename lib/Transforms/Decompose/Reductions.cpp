@@ -1,6 +1,8 @@
 // Reductions, scans and products.
 #include "Table.h"
 
+#include <cmath>
+
 using namespace mlir;
 
 namespace trace {
@@ -26,6 +28,16 @@ template <ReduceKind Kind> Expr reduceAll(Call call) {
 
 template <ReduceKind Kind> Expr reduceDims(Call call) {
   return call[0].reduce(Kind, reducedByArgument(call, 1)).reshape(call.sizes());
+}
+
+/// The gradient is shared among the elements that equal the extreme, so a NaN's is NaN. That holds
+/// for the extreme of one element too, which takes no reduction.
+template <ReduceKind Kind> Expr extremeOverDims(Call call) {
+  const Expr x = call[0];
+  if (!x.element().isFloat() || reducedByArgument(call, 1) != x.sizes())
+    return reduceDims<Kind>(call);
+  const Expr share = (x == x.map<DetachOp>()).select(x.like(1.0), x.like(NAN));
+  return x.zip<WithEdgeOp>(x * share).reshape(call.sizes());
 }
 
 template <ReduceKind Kind, bool HasDims> Expr reduceTruth(Call call) {
@@ -99,8 +111,8 @@ void addReductions(DecompositionTable &table) {
   table.add("min", reduceAll<ReduceKind::Min>, forwardOnly);
   table.add("sum.dim_IntList", reduceDims<ReduceKind::Sum>);
   table.add("prod.dim_int", reduceDims<ReduceKind::Prod>);
-  table.add("amax", reduceDims<ReduceKind::Max>);
-  table.add("amin", reduceDims<ReduceKind::Min>);
+  table.add("amax", extremeOverDims<ReduceKind::Max>);
+  table.add("amin", extremeOverDims<ReduceKind::Min>);
   table.add("any", reduceTruth<ReduceKind::Max, false>);
   table.add("all", reduceTruth<ReduceKind::Min, false>);
   table.add("any.dim", reduceTruth<ReduceKind::Max, true>);

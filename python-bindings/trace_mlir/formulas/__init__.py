@@ -24,6 +24,8 @@ from .primitives import formula_for_primitive
 from .table import FORMULAS
 
 _SLOW_WHEN_LARGE = re.compile(r"(adaptive_)?max_pool\dd.*|im2col|col2im")
+#: In a second derivative, eager gives the input of these a gradient of zeros, rather than none.
+_ONLY_COMPARES = re.compile(r"(hardshrink|softshrink|hardtanh|leaky_relu|threshold)_backward")
 _MOST_ELEMENTS = 2**13
 _SMOOTH = re.compile(
     r"_?upsample_(nearest|nearest_exact|linear|bilinear|trilinear|bicubic)\dd|replication_pad\dd"
@@ -33,6 +35,17 @@ _SMOOTH = re.compile(
 
 
 def formula_for(op: OpOverload[..., Any]) -> Callable[..., Any] | None:
+    formula = _find_formula(op)
+    if not (formula and _ONLY_COMPARES.fullmatch(base_name(op))):
+        return formula
+
+    def with_edge(grad: torch.Tensor, x: torch.Tensor, *rest: Any) -> Any:
+        return torch.ops.aten.copy(x, formula(grad, x, *rest))
+
+    return with_edge
+
+
+def _find_formula(op: OpOverload[..., Any]) -> Callable[..., Any] | None:
     if op.namespace == "prims":
         return formula_for_primitive(op)
     name = base_name(op)

@@ -69,6 +69,8 @@ def observe(function, program, device):
         arguments = [argument for _, argument in made]
         outputs = function(*arguments)
         seen = {"output": outputs, "layout": list(map(layout_of, outputs)), "argument": arguments}
+        if "autograd.grad" in program.source:  # a gradient may have other strides than in eager
+            del seen["layout"]
         updated = [x for leaf, x in made if x is not leaf]
         roots = [y for y in (*outputs, *updated) if y.requires_grad]
         leaves = [leaf for leaf, _ in made if leaf.requires_grad]
