@@ -65,6 +65,8 @@ def _check(seeds, options):
     for seed, verdict in zip(seeds, verdicts, strict=True):
         if verdict.kind == "wrong":
             print(_report(seed, verdict, options), flush=True)
+            if options.stop:
+                break
     return collections.Counter(verdict.kind for verdict in verdicts)
 
 
@@ -88,6 +90,7 @@ def main():
     parser.add_argument(
         "--no-shrink", dest="shrinks", action="store_false", help="print them whole"
     )
+    parser.add_argument("--stop", action="store_true", help="after the first that differs")
     parser.add_argument("--guard-pages", choices=guard_pages.SIDES, help="fault past that side")
     options = parser.parse_args()
     if options.guard_pages:
@@ -103,6 +106,9 @@ def main():
         for found in pool.map(functools.partial(_check, options=options), batches):
             counts += found
             print(f"{counts.total()} programs: {dict(sorted(counts.items()))}", flush=True)
+            if options.stop and counts["wrong"]:
+                pool.shutdown(cancel_futures=True)
+                break
     gc.unfreeze()
     return int(counts["wrong"] > 0)
 

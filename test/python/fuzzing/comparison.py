@@ -25,7 +25,7 @@ _COTANGENTS = [
 #: Trace may be this many times further from eager than eager is from itself under `Jitter`.
 _JITTER_FACTOR, _MOST_JITTERS = 3, 40
 #: Given an infinity, these may give NaN where eager's order of operations gives an infinity.
-_REGROUPED = re.compile(r"\.var\(|layer_norm|rms_norm|prod\(")
+_REGROUPED = re.compile(r"\.var\(|_norm|prod\(")
 _FAULTS = ("compiling it failed", "tracing it raised")
 
 

@@ -60,8 +60,13 @@ def function_class(random, name, rank, inputs, outputs, functions):
         forward.append(f"y0 = {random.choice(['a0', 'a0.view_as(a0)'])}")
     elif style < 0.2 and outputs > 1:
         forward.append("ctx.mark_non_differentiable(y1)")
+    elif style < 0.27:
+        forward += ["y0 = a0.mul_(0.5)", "ctx.mark_dirty(a0)"]
     saved = random.sample(known, random.randint(0, min(len(known), 2)))
     backward = []
+    if outputs > 1 and random.random() < 0.15:
+        forward.append("ctx.set_materialize_grads(False)")
+        backward.append("g0, g1 = g1 * 2 if g0 is None else g0, g0 * 3 if g1 is None else g1")
     if saved:
         forward.append(f"ctx.save_for_backward({', '.join(saved)})")
         backward.append(f"{', '.join(saved)}, = ctx.saved_tensors")

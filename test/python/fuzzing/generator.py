@@ -42,6 +42,7 @@ class Generator:
         moves = [self.unary, self.binary, self.reduction, self.view] * 4
         moves += [self.function, self.hook, self.update, self.indexing, self.along] * 2
         moves += [self.concat, self.matmul, self.convert, self.integers, self.layer, self.region]
+        moves += [self.put, self.library_call]
         for _ in range(self.random.randint(2, 12)):
             self.pick_from(moves)(self.pick())
         outputs = [self.names[-1], *(self.pick() for _ in range(self.random.randint(0, 2)))]
@@ -263,6 +264,35 @@ class Generator:
             method = "scatter_add" if choice == 3 else "index_add"
             self.define(f"{name}.{method}({dim}, {index}, {name} * {self.partner(name)})")
 
+    def put(self, name):
+        if 0 in self.shape(name) or not self.shape(name):
+            return
+        index = self.positions(f"[min({name}.size(0), 9)]", f"{name}.size(0)")
+        choices = [
+            f"{name}.index_put(({index},), {name}[{index}].sin(), accumulate=True)",
+            f"{name}.index_fill(0, {index}, 0.5)",
+            f"F.embedding({index}, {name}.reshape({name}.size(0), -1), padding_idx=0)",
+        ]
+        self.define(self.pick_from(choices))
+
+    def library_call(self, name):
+        """Most of these are generated when they are small."""
+        if 0 in self.shape(name) or not self.shape(name) or self.values == "special":
+            return
+        rows = f"{name}.reshape(-1, 1, {name}.size(-1))"
+        if self.chance(0.3):
+            weight = self.new_input("[2, 1, 3]", self.scope[name].dtype)
+            self.define(f"F.conv1d({rows}, {weight}, padding=1)")
+            return
+        choices = [
+            f"F.avg_pool1d({rows}, 2, padding=1)",
+            f"F.max_pool1d({rows}, 3, 2, padding=1)",
+            f"F.batch_norm({name}, None, None, training=True, eps=0.1)",
+            f"{name}.sort(stable=True, dim={self.dim(name)}).values",
+            f"{name}.logcumsumexp({self.dim(name)})",
+        ]
+        self.define(self.pick_from(choices))
+
     def along(self, name):
         choices = [
             *ALONG,
@@ -297,7 +327,10 @@ class Generator:
             self.new_function(name, 1, 1)
         inputs = [name, *(self.partner(name) for _ in range(self.pick_from([0, 0, 1, 2])))]
         outputs = self.pick_from([1, 1, 2])
-        call = f"{self.new_function(name, len(inputs), outputs)}.apply({', '.join(inputs)})"
+        function = self.new_function(name, len(inputs), outputs)
+        if "mark_dirty" in self.definitions[-1]:
+            inputs[0] = self.define(f"{name} + 1")
+        call = f"{function}.apply({', '.join(inputs)})"
         results = [f"v{len(self.lines)}{letter}" for letter in "ab"[:outputs]]
         if self.run(f"{', '.join(results)} = {call}"):
             self.names += results
@@ -305,7 +338,7 @@ class Generator:
     def new_function(self, operand, inputs, outputs):
         name, rank = f"Function{len(self.definitions)}", min(len(self.shape(operand)), 1)
         self.declare(function_class(self.random, name, rank, inputs, outputs, self.unary_functions))
-        if inputs == outputs == 1:
+        if inputs == outputs == 1 and "mark_dirty" not in self.definitions[-1]:
             self.unary_functions.append(name)
         return name
 
@@ -340,7 +373,13 @@ class Generator:
 
     def region(self, name):
         other = self.partner(name)
-        if self.chance(0.6):
+        if self.chance(0.1):
+            self.run("torch._dynamo.graph_break()")
+        elif self.chance(0.15):
+            line = f"v{len(self.lines)} = {self.formula_of(name, other)}"
+            if self.run(f"with torch.no_grad(): {line}"):
+                self.names.append(line.split()[0])
+        elif self.chance(0.6):
             body = formula(self.random, ["a", "b"], len(self.shape(name)), 3, self.unary_functions)
             self.define(f"checkpoint(lambda a, b: {body}, {name}, {other}, use_reentrant=False)")
         else:
