@@ -206,6 +206,8 @@ class _Reader:
             self._note_object(value, name)
         elif trait := _LIBRARY_TRAITS.get(name) or _NAMED_TRAITS.get(name):
             self.findings.note(trait, name)
+        elif "autocast_" in name and not self._in_forward:  # it is traced under the forward's
+            self.findings.note(Trait.STATE, name)
 
     def _note_object(self, value: Any, name: str, trait: Trait = Trait.STATE) -> None:
         self.findings.note(trait, name)

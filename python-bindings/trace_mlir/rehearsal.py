@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import contextlib
 import io
+import sys
+import threading
 from collections.abc import Iterator, Sequence
 from types import SimpleNamespace
 from typing import Any
@@ -51,10 +53,21 @@ class _SpareRealTensors(internals.TorchDispatchMode):  # type: ignore[no-untyped
         return op(*args, **(kwargs or {}))
 
 
+class _OtherThreadsOutput:
+    """Stands in for `sys.stdout`, and drops what this thread prints."""
+
+    def __init__(self) -> None:
+        self._stream, self._thread = sys.stdout, threading.get_ident()
+
+    def __getattr__(self, name: str) -> Any:
+        is_own = threading.get_ident() == self._thread
+        return getattr(io.StringIO() if is_own else self._stream, name)
+
+
 @contextlib.contextmanager
 def without_effects(fake_mode: internals.FakeTensorMode) -> Iterator[None]:
     with (
-        contextlib.redirect_stdout(io.StringIO()),
+        contextlib.redirect_stdout(_OtherThreadsOutput()),
         internals.accepting_real_tensors(fake_mode),
         _SkipCollectives(),
         _SpareRealTensors(),  # type: ignore[no-untyped-call]

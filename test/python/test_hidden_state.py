@@ -4,7 +4,9 @@ import dataclasses
 import functools
 import itertools
 import random
-from types import SimpleNamespace
+import sys
+import threading
+from types import ModuleType, SimpleNamespace
 
 import numpy as np
 import pytest
@@ -492,8 +494,16 @@ def test_decorator_takes_only_function_classes():
         trace_mlir.function(torch.sin)
 
 
+@pytest.fixture
+def library(monkeypatch, tmp_path):
+    """The globals of another file."""
+    name = f"{tmp_path.name}_library"  # Dynamo remembers modules by name
+    monkeypatch.setitem(sys.modules, name, ModuleType(name))
+    return vars(sys.modules[name])
+
+
 @pytest.mark.parametrize("dynamic", [False, True])
-def test_a_constant_that_another_file_changes_is_never_read_stale(dynamic, tmp_path):
+def test_a_constant_that_another_file_changes_is_never_read_stale(dynamic, tmp_path, library):
     path = tmp_path / "library.py"
     path.write_text(
         "import torch\n"
@@ -504,7 +514,6 @@ def test_a_constant_that_another_file_changes_is_never_read_stale(dynamic, tmp_p
         "    @staticmethod\n"
         "    def backward(ctx, grad): return grad * GAIN\n"
     )
-    library = {"__name__": "library"}
     exec(compile(path.read_text(), str(path), "exec"), library)
     scale, x = library["Scale"], leaf(3)
     run = torch.compile(lambda x: scale.apply(x).sum(), backend="trace", dynamic=dynamic)
@@ -541,8 +550,7 @@ class Scale(torch.autograd.Function):
         ("grad * settings.gain", "settings = Settings({})"),
     ],
 )
-def test_code_or_settings_that_are_replaced_are_never_read_stale(rule, change, decorated):
-    library = {"__name__": "library"}
+def test_code_or_settings_that_are_replaced_are_never_read_stale(rule, change, decorated, library):
     exec(LIBRARY.format(rule), library)
     scale, x = library["Scale"], leaf(1)
     if decorated:
@@ -664,7 +672,35 @@ def test_the_frame_reads_what_a_forward_has_just_written(read):
             y = Count.apply(x.sin()).exp()
             return y * (len(state.log) if read == "log" else getattr(state, read))
 
+        model.__code__ = model.__code__.replace(co_name=read)  # Trace remembers by the code
         run = compile(model)
         return [run(leaf(4)) for _ in range(3)], state.calls
 
-    observe(scenario, fullgraph=read == "gain")
+    assert observe(scenario, fullgraph=read == "gain").graphs == 1 or read != "gain"
+
+
+@pytest.mark.parametrize("use", [as_function, as_hook])
+def test_a_backward_sees_that_autocast_has_ended(use):
+    def scenario(compile):
+        x, model = leaf(4), use(lambda grad: grad * (5 if torch.is_autocast_enabled("cpu") else 2))
+        with torch.autocast("cpu"):
+            output = compile(model)(x)
+        return gradients(output, x)
+
+    observe(scenario, fullgraph=True)
+
+
+def test_compiling_a_forward_silences_only_its_own_prints(capsys):
+    def report():
+        print("forward")
+        thread = threading.Thread(target=print, args=["thread"])
+        thread.start(), thread.join()
+
+    @trace_mlir.function
+    class Loud(Function):
+        forward = staticmethod(lambda ctx, x: report() or x * 2)
+        backward = staticmethod(lambda ctx, grad: grad)
+
+    torch.compile(lambda x: Loud.apply(x.sin()), backend="trace", fullgraph=True)(leaf(4))
+    printed = capsys.readouterr().out.split()
+    assert printed.count("forward") == 1 < printed.count("thread")
