@@ -104,9 +104,7 @@ GeneralBackward describeBackward(FuncOp func, RegisterAutogradOp registration, A
   for (auto [source, type] :
        llvm::enumerate(func.getArgumentTypes().drop_front(general.savedCount))) {
     autograd.sources.push_back(specOf(type, contiguousStrides(sizesOf(type))));
-    autograd.reaches.push_back(unbundle(targetsOf(registration, source),
-                                        autograd.inputs.size() + autograd.outputs.size(),
-                                        autograd.bundles));
+    autograd.reaches.push_back(targetsOf(registration, source));
   }
   llvm::raw_string_ostream stream(general.bytecode);
   if (failed(writeBytecodeToFile(func, stream)))

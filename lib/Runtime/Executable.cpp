@@ -47,17 +47,14 @@ Executable::Executable(std::shared_ptr<const Program> compiled,
 }
 
 void Executable::groupInputs(const Autograd &autograd) {
-  reachedBy.resize(autograd.inputs.size() + autograd.outputs.size());
-  for (unsigned source = 0; source < autograd.reaches.size(); ++source)
-    for (unsigned target : autograd.reaches[source])
-      reachedBy[target].push_back(source);
+  std::vector<std::vector<unsigned>> reachedBy(autograd.inputs.size() + autograd.outputs.size());
+  for (unsigned output = 0; output < autograd.outputs.size(); ++output)
+    for (unsigned target : autograd.reaches[output])
+      reachedBy[target].push_back(output);
   std::map<std::vector<unsigned>, std::vector<unsigned>> groups;
-  for (unsigned input = 0; input < autograd.inputs.size(); ++input) {
-    std::vector<unsigned> outputs = reachedBy[input];
-    std::erase_if(outputs, [&](unsigned source) { return source >= autograd.outputs.size(); });
-    if (!outputs.empty())
-      groups[outputs].push_back(input);
-  }
+  for (unsigned input = 0; input < autograd.inputs.size(); ++input)
+    if (!reachedBy[input].empty())
+      groups[reachedBy[input]].push_back(input);
   for (auto &[outputs, inputs] : groups)
     inputGroups.push_back(std::move(inputs));
 }

@@ -40,8 +40,6 @@ public:
   std::vector<bool> reads;
   /// The differentiable arguments, grouped by the results whose gradients reach them directly.
   std::vector<std::vector<unsigned>> inputGroups;
-  /// For each target, the sources that reach it directly.
-  std::vector<std::vector<unsigned>> reachedBy;
 
 private:
   friend class Interpreter;

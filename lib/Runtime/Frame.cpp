@@ -84,8 +84,11 @@ NodePointer Frame::sourceNode(unsigned source) {
   if (SourceNode *known = sources[source])
     return known->getptr();
   edge_list edges;
-  for (unsigned target : autograd.reaches[source]) {
-    const bool secondOrder = source >= autograd.outputs.size();
+  const bool secondOrder = source >= autograd.outputs.size();
+  const std::vector<unsigned> &listed = autograd.reaches[source];
+  const std::vector<unsigned> unbundled =
+      secondOrder ? unbundle(listed, outlets.size(), autograd.bundles) : std::vector<unsigned>();
+  for (unsigned target : secondOrder ? unbundled : listed) {
     if (!secondOrder && target < autograd.inputs.size() && outlets[target].position > 0)
       continue; // its group has an edge already
     if (NodePointer sink = sinkNode(target, secondOrder))
@@ -239,20 +242,25 @@ BackwardRequest Frame::requestFor(Task &task, std::span<const unsigned> targets)
   BackwardRequest request{.delivered = task.delivered,
                           .differentiable = at::GradMode::is_enabled()};
   const bool mayBeUnusual = !autograd.contiguousCotangents && executable->hasRoomForLayouts();
+  std::vector<unsigned> awaited;
   for (unsigned source = 0; source < sources.size(); ++source) {
     std::optional<at::Tensor> &cotangent = task.cotangents[source];
     request.sources.push_back(cotangent && cotangent->defined()
                                   ? std::optional(describe(*cotangent, mayBeUnusual))
                                   : std::nullopt);
     request.reached.push_back(cotangent.has_value());
-    request.last &= isSettled(task, source);
+    if (!isSettled(task, source)) {
+      request.last = false;
+      std::ranges::copy(autograd.reaches[source], std::back_inserter(awaited));
+    }
   }
+  if (!request.last)
+    awaited = unbundle(std::move(awaited), outlets.size(), autograd.bundles);
   auto isDue = [&](unsigned target) {
     if (request.last)
       return target < autograd.inputs.size() || isObserved(target);
     return std::ranges::find(targets, target) != targets.end() &&
-           std::ranges::all_of(executable->reachedBy[target],
-                               [&](unsigned source) { return isSettled(task, source); });
+           !std::ranges::binary_search(awaited, target);
   };
   for (unsigned target = 0; target < outlets.size(); ++target) {
     if (!isWanted(target))
