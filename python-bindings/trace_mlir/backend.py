@@ -20,10 +20,10 @@ from .graph import ImportedGraph, import_graph, read_as_numbers
 from .held_tensors import compile_with_held, held_tensors
 from .list_arguments import compile_unpacked, has_list_argument
 from .obstacles import find_obstacles, has_python
+from .options import OPTIONS, check_options
 from .pieces import can_cut_around, compile_in_pieces
 from .routing import Router
 
-_OPTIONS = ("passes", "plugins", "cpu", "cuda_graphs")
 #: Those that Inductor has. There is nothing to tune, so they differ only in using CUDA graphs.
 _MODES = ("default", "lite", "reduce-overhead", "max-autotune", "max-autotune-no-cudagraphs")
 #: How many shapes of one graph are compiled, where one trace cannot serve them all.
@@ -170,12 +170,12 @@ class _Graph:
 
 def _own_options(options: dict[str, Any]) -> dict[str, Any]:
     """Without those that are left over from compiling with Inductor."""
-    others = sorted(set(options) - set(_OPTIONS))
-    if unknown := [name for name in others if not internals.is_inductor_option(name)]:
-        raise ValueError(f"Trace has no option {unknown[0]!r}; it has {', '.join(_OPTIONS)}")
+    others = sorted(filter(internals.is_inductor_option, set(options) - set(OPTIONS)))
+    own = {name: value for name, value in options.items() if name not in others}
+    check_options("Trace", own, OPTIONS)
     if others:
         warnings.warn(f"Trace ignores Inductor's options: {', '.join(others)}", stacklevel=2)
-    return {name: value for name, value in options.items() if name in _OPTIONS}
+    return own
 
 
 def compile_graph(

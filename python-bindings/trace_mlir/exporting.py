@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import inspect
 import os
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -16,6 +17,7 @@ from ._native import Formula, Op
 from .capture import Capture, Held, capture
 from .dynamo_internals import dims_marked_dynamic, mark_dynamic
 from .errors import Unsupported
+from .options import check_options
 
 _OPTIONS = ("passes", "plugins", "cpu")
 _DEVICES = ("cpu", "cuda")
@@ -134,10 +136,21 @@ def export(
     some positions. `devices` are `"cpu"` or `"cuda"`; by default, that of `args`. `options` are
     those of `torch.compile`. Raises `ExportError` for what would need Python to run.
     """
+    if not callable(f):
+        raise TypeError(f"f must be a function or a module, but is {f!r}")
+    if not isinstance(path, str | bytes | os.PathLike):
+        raise TypeError(f"path must be a path, but is {path!r}")
     if not isinstance(args, tuple | list) or not all(map(torch.is_tensor, args)):
         raise TypeError("args must be a tuple of tensors; bind other values with a lambda")
-    if unknown := sorted(set(options or ()) - set(_OPTIONS)):
-        raise ValueError(f"export has no option {unknown[0]!r}; it has {', '.join(_OPTIONS)}")
+    check_options("export", options or {}, _OPTIONS)
+    try:
+        inspect.signature(
+            f.forward if isinstance(f, torch.nn.Module) else f, follow_wrapped=False
+        ).bind(*args)
+    except TypeError as error:
+        raise TypeError(f"args do not fit f: {error}") from None
+    except ValueError:  # a builtin may have no signature
+        pass
     if devices is not None and not (devices and set(devices) <= set(_DEVICES)):
         raise ValueError(f"devices must be a list of 'cpu' or 'cuda', but is {devices!r}")
     name, dims, store = (

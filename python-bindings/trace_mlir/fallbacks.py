@@ -23,7 +23,9 @@ class FallbackError(RuntimeError):
 
 
 def is_strict() -> bool:
-    return os.environ.get("TRACE_STRICT", "0") not in ("", "0")
+    if (value := os.environ.get("TRACE_STRICT") or "0") not in ("0", "1"):
+        raise ValueError(f"TRACE_STRICT must be 0 or 1, but is {value!r}")
+    return value == "1"
 
 
 def _located(reason: str, line: Line) -> str:
