@@ -4,5 +4,5 @@ add_compile_options(-fsanitize=${TRACE_SANITIZE} -fno-sanitize=function -fno-san
                     -fno-omit-frame-pointer -gline-tables-only)
 # The runtime is shared, as the libraries are linked with no symbol left undefined.
 execute_process(COMMAND ${CMAKE_CXX_COMPILER} -print-runtime-dir
-  OUTPUT_VARIABLE runtimes OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
-add_link_options(-fsanitize=${TRACE_SANITIZE} -shared-libsan LINKER:-rpath,${runtimes})
+  OUTPUT_VARIABLE SANITIZER_RUNTIMES OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
+add_link_options(-fsanitize=${TRACE_SANITIZE} -shared-libsan LINKER:-rpath,${SANITIZER_RUNTIMES})

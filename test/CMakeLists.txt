@@ -1,6 +1,7 @@
 add_subdirectory(driver)
 if(NOT TRACE_PREBUILT_COMPILER)
   add_subdirectory(guard)
+  add_subdirectory(fuzz)
   add_subdirectory(installed)
   add_subdirectory(lit)
 endif()

@@ -1,7 +1,14 @@
 trace_compiler_layer(TraceDriver
   BuildId.cpp BuildProgram.cpp CacheFolder.cpp CheckProgram.cpp Compiled.cpp Compiler.cpp
   Describe.cpp GeneralBackward.cpp Module.cpp Pipelines.cpp Plugins.cpp Precompile.cpp
-  Registration.cpp Reproducer.cpp Session.cpp Symbols.cpp Tools.cpp)
+  Registration.cpp Reproducer.cpp Session.cpp SourceText.cpp Symbols.cpp Tools.cpp)
+
+# MLIR's registry cannot list its passes, and an error for an unknown one should.
+file(STRINGS ${PROJECT_SOURCE_DIR}/include/trace/Transforms/Passes.td passes REGEX ": Pass<")
+list(TRANSFORM passes REPLACE ".*Pass<\"([^\"]+)\".*" "\\1")
+list(JOIN passes "," passes)
+set_source_files_properties(Session.cpp PROPERTIES COMPILE_DEFINITIONS TRACE_PASSES="${passes}")
+
 set(layers TraceDialect TraceExtension TraceTransforms TraceConversion TraceTarget TraceDriver)
 
 # One shared library, so that tools, Python and plugins share one pass registry. The second is for

@@ -17,6 +17,11 @@ namespace {
 
 using Lines = std::set<std::pair<StringRef, unsigned>>;
 
+/// A file's name can be any bytes, and JSON cannot.
+std::string validText(StringRef text) {
+  return json::isUTF8(text) ? text.str() : json::fixUTF8(text);
+}
+
 void addLines(Location location, Lines &lines) {
   location->walk([&](Location part) {
     if (auto line = dyn_cast<FileLineColLoc>(part))
@@ -28,7 +33,7 @@ void addLines(Location location, Lines &lines) {
 json::Array toJson(const Lines &lines) {
   json::Array array;
   for (auto [file, line] : lines)
-    array.push_back(json::Array{file.str(), line});
+    array.push_back(json::Array{validText(file), line});
   return array;
 }
 
@@ -134,8 +139,8 @@ private:
   static void name(Operation *op, json::Object &step) {
     auto set = [&](StringRef kind, const Twine &name, StringRef reason) {
       step["kind"] = kind;
-      step["name"] = name.str();
-      step["reason"] = reason.str();
+      step["name"] = validText(name.str());
+      step["reason"] = validText(reason);
     };
     llvm::TypeSwitch<Operation *>(op)
         .Case([&](KernelOp kernel) { set("kernel", kernel.getEntryAttr().getValue(), ""); })

@@ -1,6 +1,7 @@
 #include "Session.h"
 #include "BuildProgram.h"
 #include "Plugins.h"
+#include "SourceText.h"
 
 #include "trace/Compiler/Cancel.h"
 #include "trace/Target/Target.h"
@@ -14,6 +15,14 @@ namespace trace {
 static thread_local std::function<bool()> isCancelled;
 
 void cancelCompilingWhen(std::function<bool()> condition) { isCancelled = std::move(condition); }
+
+static void listPasses(raw_ostream &out) {
+  OpPassManager known;
+  (void)parsePassPipeline(TRACE_PASSES ",canonicalize,cse", known);
+  out << "Besides those of plugins, the passes and their options' defaults are:";
+  for (Pass &pass : known.getPasses())
+    pass.printAsTextualPipeline(out << "\n  ");
+}
 
 Workspace::Workspace() : context(MLIRContext::Threading::DISABLED) {
   registerPasses();
@@ -62,7 +71,7 @@ void Session::fail(InFlightDiagnostic error) {
 OwningOpRef<ModuleOp> Session::parseAll(std::string_view source, std::string_view name) {
   if (sources.getNumBuffers() == 0) // a reproducer has the same source parsed again
     sources.AddNewSourceBuffer(
-        llvm::MemoryBuffer::getMemBufferCopy(withoutByteOrderMark(source), name), {});
+        llvm::MemoryBuffer::getMemBufferCopy(parsablePart(source, name), name), {});
   OwningOpRef<ModuleOp> module = parseSourceFile<ModuleOp>(sources, &workspace->context);
   check(success(bool(module)));
   return module;
@@ -82,6 +91,12 @@ OwningOpRef<ModuleOp> Session::parse(std::string_view source, std::string_view n
                              << options.entry << "'");
   if (names.size() > 1)
     fail(module->emitError() << "name the trace to compile: one of " << llvm::join(names, ", "));
+  constexpr size_t maxOps = 250'000;
+  size_t ops = 0;
+  FuncOp func = *module->getOps<FuncOp>().begin();
+  func.getBody().walk([&](Operation *) { ++ops; });
+  if (ops > maxOps)
+    fail(func.emitError() << "the trace has " << ops << " ops, but the limit is " << maxOps);
   return module;
 }
 
@@ -92,7 +107,10 @@ void Session::run(ModuleOp module, const PipelineStage &stage) {
   history.push_back(stage);
   {
     const std::unique_lock registry = lockPassRegistry();
-    check(parsePassPipeline(stage.passes, manager, errorStream));
+    if (failed(parsePassPipeline(stage.passes, manager, errorStream))) {
+      listPasses(errorStream);
+      check(failure());
+    }
   }
   check(manager.run(module));
   if (isCancelled && isCancelled())

@@ -2,6 +2,7 @@
 #include "BuildProgram.h"
 #include "Plugins.h"
 #include "Session.h"
+#include "SourceText.h"
 
 #include "mlir/IR/AsmState.h"
 #include "mlir/Support/FileUtilities.h"
@@ -54,16 +55,11 @@ std::vector<TraceEntry> findTraces(std::string_view source, std::string_view nam
   return entries;
 }
 
-int optMain(int argc, char **argv) {
+int optMain(int argc, char **argv) try {
   hideLlvmOptions();
   registerPasses();
   std::vector<char *> arguments(argv, argv + argc);
-  try {
-    loadPlugins(takePlugins(arguments));
-  } catch (const CompileError &error) {
-    llvm::errs() << "trace-opt: error: " << error.what() << "\n";
-    return EXIT_FAILURE;
-  }
+  loadPlugins(takePlugins(arguments));
   DialectRegistry registry;
   registerDialects(registry);
   registerPluginDialects(registry);
@@ -77,13 +73,17 @@ int optMain(int argc, char **argv) {
     llvm::errs() << error << "\n";
     return EXIT_FAILURE;
   }
-  auto text = llvm::MemoryBuffer::getMemBuffer(withoutByteOrderMark(input->getBuffer()),
-                                               input->getBufferIdentifier());
+  const StringRef name = input->getBufferIdentifier();
+  auto text = llvm::MemoryBuffer::getMemBuffer(parsablePart(input->getBuffer(), name), name);
   if (failed(MlirOptMain(output->os(), std::move(text), registry,
                          MlirOptMainConfig::createFromCLOptions())))
     return EXIT_FAILURE;
   output->keep();
   return EXIT_SUCCESS;
+} catch (const CompileError &error) {
+  const StringRef message = error.what();
+  llvm::errs() << (message.contains("error: ") ? "" : "trace-opt: error: ") << message << "\n";
+  return EXIT_FAILURE;
 }
 
 } // namespace trace

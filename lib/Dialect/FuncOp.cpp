@@ -23,7 +23,7 @@ LogicalResult verifyValueAttribute(Operation *op, StringRef role, unsigned index
     return success();
   }
   if (!isTensor(type))
-    return error() << "is not a tensor";
+    return error() << "is not a tensor of a real type and a rank of up to " << maxRank;
   if (name == attr::requiresGrad && !elementOf(type).isFloat())
     return error() << "is not floating-point";
   if (name == attr::strides) {

@@ -100,6 +100,9 @@ LogicalResult SliceOp::verify() {
       failed(verifyCount(*this, "result dimensions", result.size(), sizes.size())))
     return failure();
   const Size whole = std::exchange(sizes[getDim()], result[getDim()]);
+  const int64_t steps = std::max<int64_t>(result[getDim()].asConstant().value_or(1), 1) - 1;
+  if (llvm::SaturatingMultiply<uint64_t>(steps, getStep()) > INT64_MAX / 2)
+    return emitOpError() << "has the step " << getStep() << ", which leaves any tensor";
   const Size last = getStart() + (result[getDim()] - 1) * int64_t(getStep());
   // What depends on the symbols is checked when the program runs.
   if (getStart().asConstant().value_or(0) < 0 ||

@@ -44,6 +44,8 @@ void Writer::writeSize(const Size &size) {
 Size Reader::readSize() {
   Size size;
   for (const auto &[coefficient, symbols] : make<Terms>()) {
+    constexpr size_t highestDegree = 4096;
+    require(symbols.size() <= highestDegree, "a size has too many factors");
     Size term = coefficient;
     for (const unsigned symbol : symbols)
       term *= Size::symbol(symbol);

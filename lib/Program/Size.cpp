@@ -92,9 +92,9 @@ unsigned Size::symbolCount() const {
 std::optional<Size> Size::dividedBy(const Size &divisor) const {
   if (divisor == 0)
     return std::nullopt;
-  if (divisor == -1)
-    return *this * -1;
   const Term lead = divisor.allTerms().front();
+  if (lead.coefficient == -1) // the lowest integer has no quotient by it
+    return (*this * -1).dividedBy(divisor * -1);
   Size quotient;
   for (Size rest = *this; rest != 0;) {
     const Term top = rest.allTerms().front();

@@ -13,6 +13,7 @@
 #include "llvm/Support/Threading.h"
 #include "llvm/Target/TargetMachine.h"
 #include "llvm/TargetParser/Host.h"
+#include "llvm/TargetParser/X86TargetParser.h"
 
 #include <future>
 
@@ -121,12 +122,16 @@ std::vector<mlir::OwningOpRef<mlir::ModuleOp>> split(mlir::ModuleOp kernels, siz
 CpuModel::CpuModel(StringRef cpu) : tuning(cpu) {
   static const std::string host = sys::getHostCPUName().str();
   std::unique_ptr<TargetMachine> machine;
-  if (cpu.empty())
+  if (cpu.empty()) {
     tuning = host;
-  else if (createMachine("x86-64")->getMCSubtargetInfo()->isCPUStringValid(cpu))
+  } else if (createMachine("x86-64")->getMCSubtargetInfo()->isCPUStringValid(cpu)) {
     machine = createMachine(cpu);
-  else
-    throw CompileError(("'" + cpu + "' is not a CPU that LLVM knows").str());
+  } else {
+    SmallVector<StringRef> known;
+    X86::fillValidCPUArchList(known, /*Only64Bit=*/true);
+    throw CompileError(
+        ("'" + cpu + "' is not a CPU that LLVM knows; it knows " + join(known, ", ")).str());
+  }
   for (const CpuFeature &feature : cpuFeatures())
     if (machine ? machine->getMCSubtargetInfo()->checkFeatures("+" + feature.name)
                 : feature.isOnHost)

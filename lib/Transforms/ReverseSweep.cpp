@@ -107,6 +107,10 @@ SmallVector<Value> ReverseSweep::splice(Block &body, ValueRange arguments, Value
   IRMapping mapping;
   mapping.map(body.getArguments(), arguments);
   for (Operation &op : body.without_terminator()) {
+    auto gated = dyn_cast<GateOp>(op);
+    if (isa<JunctionOp, ReentryOp>(op) || (gated && (gated.getFeeds() || gated.getReachedFrom())))
+      throw BadFormula("its backward holds a '" + op.getName().getStringRef() +
+                       "' that has a meaning only in a 'trace.register_autograd'");
     auto store = dyn_cast<StoreOp>(op);
     const Value target = store ? callersTensor(mapping.lookup(store.getTarget())) : Value();
     if (store && !target)

@@ -26,5 +26,6 @@ config.substitutions += [
     ("%{examples}", shlex.quote(f"{config.trace_source_dir}/examples")),
     ("%{include}", shlex.quote(includes[0])),
     ("%{tblgen}", shlex.join(["mlir-tblgen", *(f"-I{folder}" for folder in includes)])),
+    ("%{lib}", shlex.quote(f"{config.trace_binary_dir}/lib")),
     ("%{python}", shlex.quote(sys.executable)),
 ]

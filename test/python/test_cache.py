@@ -120,6 +120,15 @@ def test_a_damaged_entry_is_replaced(folder, damage):
     assert step() == (2, 0)
 
 
+@pytest.mark.parametrize("make", [os.mkdir, os.mkfifo, lambda path: path.symlink_to(path)])
+def test_an_entry_that_is_no_file_is_passed_over(folder, make):
+    step()
+    for path in files(folder):
+        path.unlink()
+        make(path)
+    assert step() == (0, 2)
+
+
 def test_it_is_private_and_trusts_nothing_else(folder):
     step()
     assert all(

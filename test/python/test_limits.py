@@ -1,8 +1,13 @@
 """Traces that are deep, and those that are past a limit."""
 
+import json
+
 import pytest
 import torch
+import trace_mlir
+from checks import check_step
 from torch.testing import assert_close
+from trace_mlir import _native, backend
 
 
 class AddsAnEighth(torch.autograd.Function):
@@ -57,3 +62,31 @@ def test_a_function_runs_on_zeros_if_any_of_many_results_reaches_it(used):
         return torch.autograd.grad(function(x)[used].sum(), x)
 
     assert_close(gradient(torch.compile(f, backend="trace")), gradient(f))
+
+
+def test_a_graph_with_too_many_ops_runs_in_eager(lenient, monkeypatch):
+    def import_and_pad(*arguments):  # Dynamo would take an hour over so many
+        imported = import_graph(*arguments)
+        head, end, tail = imported.source.rpartition("trace.return")
+        padding = "".join(f"%padding{index} = trace.none\n" for index in range(250_000))
+        imported.source = head + padding + end + tail
+        return imported
+
+    import_graph = backend.import_graph
+    monkeypatch.setattr(backend, "import_graph", import_and_pad)
+    with pytest.warns(trace_mlir.FallbackWarning, match="ops, but the limit is 250000"):
+        check_step(lambda x: x.sin(), torch.randn(3, requires_grad=True))
+
+
+def test_a_tensor_of_too_high_a_rank_runs_in_eager(lenient):
+    with pytest.warns(trace_mlir.FallbackWarning, match="32"):
+        check_step(lambda x: x * 2, torch.randn([1] * 33, requires_grad=True))
+
+
+def test_a_file_name_that_is_not_utf8_can_be_described():
+    source = r"""trace.func @f(%x: tensor<f32>) -> tensor<f32> {
+      %y = trace.neg %x : tensor<f32> loc("\FF.py":7:1)
+      trace.return %y : tensor<f32>
+    }"""
+    (kernel,) = json.loads(_native.describe(source, _native.CompileOptions()))["forward"]
+    assert kernel["lines"] == [["\ufffd.py", 7]]

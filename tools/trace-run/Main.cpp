@@ -136,19 +136,22 @@ std::shared_ptr<const Program> loadSaved(const Flags &flags) {
   throw std::invalid_argument("the file has no code for this --device");
 }
 
-void writeOutcome(const Step::Outcome &outcome, const std::string &folder) {
-  if (const std::error_code error = llvm::sys::fs::create_directories(folder))
+/// Prints each tensor, and writes it if there is a folder.
+void report(const Step::Outcome &outcome, const std::string &folder) {
+  if (const auto error =
+          folder.empty() ? std::error_code() : llvm::sys::fs::create_directories(folder))
     throw std::runtime_error("cannot make '" + folder + "': " + error.message());
-  auto write = [&](const char *role, size_t index, const at::Tensor &tensor) {
-    if (tensor.defined())
-      writeNpy(c10::str(folder, "/", role, index, ".npy"), tensor);
+  auto show = [&](const char *role, const char *file, size_t index, const at::Tensor &tensor) {
+    print(role, index, tensor);
+    if (!folder.empty() && tensor.defined())
+      writeNpy(c10::str(folder, "/", file, index, ".npy"), tensor);
   };
   for (size_t index = 0; index < outcome.results.size(); ++index)
-    write("result", index, outcome.results[index]);
+    show("result", "result", index, outcome.results[index]);
   for (const auto &[index, tensor] : outcome.overwritten)
-    write("argument", index, tensor);
+    show("overwritten argument", "argument", index, tensor);
   for (const auto &[index, gradient] : outcome.gradients)
-    write("gradient", index, gradient);
+    show("gradient", "gradient", index, gradient);
 }
 
 void run(const std::shared_ptr<const Program> &program, const Flags &flags,
@@ -159,14 +162,7 @@ void run(const std::shared_ptr<const Program> &program, const Flags &flags,
     print("argument", index, step.inputs.arguments[index]);
 
   const Step::Outcome outcome = step.run();
-  for (size_t index = 0; index < outcome.results.size(); ++index)
-    print("result", index, outcome.results[index]);
-  for (const auto &[index, tensor] : outcome.overwritten)
-    print("overwritten argument", index, tensor);
-  for (const auto &[index, gradient] : outcome.gradients)
-    print("gradient", index, gradient);
-  if (!flags.outputFolder.empty())
-    writeOutcome(outcome, flags.outputFolder);
+  report(outcome, flags.outputFolder);
 
   if (flags.checkGradients) {
     const int64_t checked = step.checkGradients(outcome.gradients);

@@ -1,5 +1,7 @@
 #include "Npy.h"
 
+#include "trace/Dialect/Types.h"
+
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/Endian.h"
 #include "llvm/Support/Error.h"
@@ -51,13 +53,16 @@ at::Tensor parse(StringRef file) {
   require(kind != kinds.end(), "it holds '" + name + "', which is no type that a trace has");
 
   std::vector<int64_t> sizes;
-  uint64_t bytes = c10::elementSize(kind->second);
+  uint64_t bytes = c10::elementSize(kind->second), span = bytes;
   for (const StringRef size : llvm::split(field(header, "shape", R"(\(([0-9, ]*)\))"), ',')) {
     if (size.trim().empty())
       continue;
     require(llvm::to_integer(size.trim(), sizes.emplace_back(), 10), "a size is out of range");
     bytes = llvm::SaturatingMultiply(bytes, uint64_t(sizes.back()));
+    span = llvm::SaturatingMultiply<uint64_t>(span, std::max<int64_t>(sizes.back(), 1));
   }
+  require(sizes.size() <= maxRank, "its rank is above " + llvm::Twine(maxRank));
+  require(span <= INT64_MAX, "its sizes are out of range");
   require(bytes == data.size(), "its shape needs " + llvm::Twine(bytes) + " bytes, but it has " +
                                     llvm::Twine(data.size()));
   const bool isTransposed = field(header, "fortran_order", "(True|False)") == "True";

@@ -11,8 +11,8 @@ namespace {
 namespace json = llvm::json;
 
 const char *nameOf(at::ScalarType type) {
-  constexpr std::array names = {"i1",  "ui8", "i8",   "i16", "i32",
-                                "i64", "f16", "bf16", "f32", "f64"};
+  constexpr std::array names = {"i1",  "ui8",  "i8",  "i16", "i32", "i64",
+                                "f16", "bf16", "f32", "f64", "ui64"};
   size_t code = 0;
   while (scalarTypeOf(ElementType(code)) != type)
     ++code;
@@ -38,11 +38,12 @@ int64_t integerOf(const json::Value &value, at::ScalarType type) {
   const std::optional<int64_t> number = value.getAsInteger();
   const int unusedBits = type == at::kBool ? 63 : 64 - 8 * int(c10::elementSize(type));
   const bool isSigned = c10::isSignedType(type);
-  const auto highest = int64_t(UINT64_MAX >> (unusedBits + (isSigned ? 1 : 0)));
-  const int64_t lowest = isSigned ? -highest - 1 : 0;
-  if (!number || *number < lowest || *number > highest)
+  const uint64_t highest = UINT64_MAX >> (unusedBits + (isSigned ? 1 : 0));
+  const int64_t lowest = isSigned ? -int64_t(highest) - 1 : 0;
+  const std::optional<uint64_t> bits = number ? uint64_t(*number) : value.getAsUINT64();
+  if (!bits || (number.value_or(0) < 0 ? int64_t(*bits) < lowest : *bits > highest))
     reject(value, c10::str("an integer from ", lowest, " to ", highest));
-  return *number;
+  return int64_t(*bits);
 }
 
 /// The JSON parser recurses without a limit.
@@ -79,6 +80,8 @@ void forEachElement(const json::Value &value, c10::IntArrayRef sizes,
 void printElement(llvm::raw_ostream &out, const at::Scalar &element) {
   if (element.isBoolean())
     out << (element.toBool() ? "true" : "false");
+  else if (element.type() == at::kUInt64)
+    out << element.toUInt64();
   else if (!element.isFloatingPoint())
     out << element.toLong();
   else if (std::isnan(element.toDouble())) // whatever its sign

@@ -23,10 +23,4 @@ std::vector<PipelineStage> autogradStages(const CompileOptions &options);
 /// From there to LLVM IR or PTX.
 std::vector<PipelineStage> loweringStages(const CompileOptions &options);
 
-/// MLIR's lexer does not skip a byte order mark.
-inline llvm::StringRef withoutByteOrderMark(llvm::StringRef text) {
-  text.consume_front("\xEF\xBB\xBF");
-  return text;
-}
-
 } // namespace trace

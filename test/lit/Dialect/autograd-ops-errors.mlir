@@ -251,3 +251,33 @@ trace.func @grad_cotangent_type(%x: !t, %w: !d) {
   %dx = trace.grad outputs(%x : !t) cotangents(%w : !d) inputs(%x : !t)
   trace.return
 }
+
+// -----
+
+!t = tensor<4xf32>
+trace.func @reaches_count(%x: !t) -> !t {
+  // expected-error @below {{expects 1 lists in 'reaches', but got 0}}
+  %y = trace.register_autograd outputs(%x : !t) inputs(%x : !t)
+    {reaches = []} bwd(%grad: !t) { trace.yield %grad : !t }
+  trace.return %y : !t
+}
+
+// -----
+
+!t = tensor<4xf32>
+trace.func @output_reaches_a_bundle(%x: !t) -> !t {
+  // expected-error @below {{expects 'reaches' to be in [0, 2), but got 2}}
+  %y = trace.register_autograd outputs(%x : !t) inputs(%x : !t)
+    {reaches = [array<i64: 2>], bundles = [array<i64: 0>]} bwd(%grad: !t) { trace.yield %grad : !t }
+  trace.return %y : !t
+}
+
+// -----
+
+!t = tensor<4xf32>
+trace.func @bundle_holds_itself(%x: !t) -> !t {
+  // expected-error @below {{expects 'bundles' to be in [0, 2), but got 2}}
+  %y = trace.register_autograd outputs(%x : !t) inputs(%x : !t)
+    {bundles = [array<i64: 2>]} bwd(%grad: !t) { trace.yield %grad : !t }
+  trace.return %y : !t
+}

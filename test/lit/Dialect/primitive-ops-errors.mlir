@@ -218,3 +218,11 @@ trace.func @matmul_result(%x: !m, %w: tensor<4x3xf32>) {
   %y = trace.matmul %x, %w : (!m, tensor<4x3xf32>) -> !m
   trace.return
 }
+
+// -----
+
+trace.func @slice_that_wraps_around(%x: tensor<4xf32>) {
+  // expected-error @below {{has the step 4611686018427387904, which leaves any tensor}}
+  %y = trace.slice %x dim 0 from 0 step 4611686018427387904 : tensor<4xf32> -> tensor<5xf32>
+  trace.return
+}

@@ -46,3 +46,15 @@ trace.func @grad_through_a_store(%x: !t, %buffer: !t) -> !t {
   %dx = trace.grad outputs(%y : !t) cotangents(%x : !t) inputs(%x : !t)
   trace.return %dx : !t
 }
+
+// -----
+
+!t = tensor<4xf32>
+trace.func @junction_in_a_hook(%x: !t {trace.requires_grad}) -> !t {
+  // expected-error @below {{holds a 'trace.junction' that has a meaning only in a 'trace.register_autograd'}}
+  %y = trace.hook %x : !t bwd(%grad: !t) {
+    %total = trace.junction 7 of %grad, %grad : !t
+    trace.yield %total : !t
+  }
+  trace.return %y : !t
+}

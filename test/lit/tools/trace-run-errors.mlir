@@ -50,10 +50,13 @@ trace.func @no_results(%x: !t) { trace.return }
 // ENTRY: error: {{.+}}double.mlir has no trace @triple, only @double
 
 // RUN: %{double} --size s0=1 --cpu abacus 2>&1 | FileCheck %s --check-prefix=CPU
-// CPU: error: 'abacus' is not a CPU that LLVM knows
+// CPU: error: 'abacus' is not a CPU that LLVM knows; it knows {{.*}}x86-64-v3
 
 // RUN: %{double} --size s0=1 --passes polish 2>&1 | FileCheck %s --check-prefix=PASSES
 // PASSES: 'polish' does not refer to a registered pass
+// PASSES: the passes and their options' defaults are:
+// PASSES: trace-autocast{{[{][a-z]+=}}
+// PASSES: trace-check-finite
 
 // RUN: env CUDA_VISIBLE_DEVICES= %{double} --device cuda 2>&1 | FileCheck %s --check-prefix=GPU
 // GPU: error: running on cuda needs a {{GPU|PyTorch with CUDA}}
