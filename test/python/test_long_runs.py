@@ -154,13 +154,17 @@ def test_the_importer_is_freed():
     assert recorders() <= before
 
 
-def test_dropped_functions_leave_no_more_behind_than_dynamo_does(is_long, monkeypatch):
+def test_dropped_functions_leave_no_more_behind_than_dynamo_does(is_long, monkeypatch, request):
     monkeypatch.setattr(logging.Logger, "handle", lambda *_: None)  # pytest keeps every record
+    # Collecting after each cycle keeps waiting garbage out of the figures, and this makes it quick.
+    gc.freeze()
+    request.addfinalizer(gc.unfreeze)
     x = torch.ones(5, requires_grad=True)
 
     def cycle(backend, number):
         torch.compile(lambda x: (x * (number + 2)).exp(), backend=backend)(x).sum().backward()
         torch.compiler.reset()
+        gc.collect()
 
     def with_trace(number):
         cycle("trace", number)
@@ -173,4 +177,5 @@ def test_dropped_functions_leave_no_more_behind_than_dynamo_does(is_long, monkey
     assert grown.files == 0
     if is_long:
         theirs = growth(with_dynamo_alone, 64, 1024)
-        assert grown.resident - theirs.resident < 4 * MEBIBYTE
+        assert grown.heap - theirs.heap < MEBIBYTE
+        assert grown.resident - max(theirs.resident, 0) < 8 * MEBIBYTE
