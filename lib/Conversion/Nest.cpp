@@ -223,11 +223,18 @@ Value Nest::evaluate(Value value) {
   Scope *scope = llvm::find_if(scopes, [&](const Scope &s) { return (needs & ~s.known) == 0; });
   if (const Value known = scope->values.lookup(key))
     return known;
-  OpBuilder::InsertionGuard guard(builder);
-  if (scope != &scopes.back())
-    builder.setInsertionPoint(scope->open);
+  // The inner scopes are set aside, as computing a cached value opens one of its own.
+  const OpBuilder::InsertionGuard guard(builder);
+  Operation *open = scope->open;
+  SmallVector<Scope, 4> inner(std::move_iterator(scope + 1), std::move_iterator(scopes.end()));
+  scopes.pop_back_n(inner.size());
+  if (!inner.empty())
+    builder.setInsertionPoint(open);
   const Value result = compute(value, needs & vectorBit);
-  return scope->values[key] = result;
+  scopes.back().values[key] = result;
+  scopes.back().open = open;
+  std::ranges::move(inner, std::back_inserter(scopes));
+  return result;
 }
 
 Lanes::Address Nest::destinationOf(const KernelModel::Store &store, bool isVector) {

@@ -1,6 +1,8 @@
 #include "Executable.h"
 #include "Frame.h"
 
+#include <set>
+
 namespace trace {
 
 namespace {
@@ -57,6 +59,13 @@ void Executable::groupInputs(const Autograd &autograd) {
       groups[reachedBy[input]].push_back(input);
   for (auto &[outputs, inputs] : groups)
     inputGroups.push_back(std::move(inputs));
+  std::set<unsigned> others;
+  for (const auto *lists : {&autograd.reaches, &autograd.bundles})
+    for (const std::vector<unsigned> &targets : *lists)
+      for (unsigned target : targets)
+        if (target < autograd.inputs.size() && reachedBy[target].empty())
+          others.insert(target);
+  secondOrderInputs.assign(others.begin(), others.end());
 }
 
 std::vector<at::Tensor> Executable::call(Run run, c10::ArrayRef<at::Tensor> originals,
@@ -91,9 +100,15 @@ std::vector<at::Tensor> Executable::call(Run run, c10::ArrayRef<at::Tensor> orig
         torch::autograd::impl::bump_version(target);
       continue;
     }
-    // Autograd's own copy gives the argument, and whatever it is a view of, the new history.
-    const at::AutoGradMode keepsHistory(value.requires_grad());
+    // With the result's own node, the argument's hooks see its gradient from inside the trace too.
+    // Only autograd's copy can give a view's base the new history, or refuse a leaf.
+    const bool takesNode = value.requires_grad() && !unversioned && !target.is_view() &&
+                           target.device() == value.device() &&
+                           !(target.is_leaf() && target.requires_grad());
+    const at::AutoGradMode keepsHistory(value.requires_grad() && !takesNode);
     (unversioned ? target.variable_data() : target).copy_(value);
+    if (takesNode)
+      torch::autograd::impl::rebase_history(target, torch::autograd::impl::gradient_edge(value));
   }
   if (frame)
     frame->save(run, originals);

@@ -40,6 +40,8 @@ public:
   std::vector<bool> reads;
   /// The differentiable arguments, grouped by the results whose gradients reach them directly.
   std::vector<std::vector<unsigned>> inputGroups;
+  /// Those that only a saved value's gradient reaches, such as a tensor that a hook reads.
+  std::vector<unsigned> secondOrderInputs;
 
 private:
   friend class Interpreter;

@@ -68,6 +68,8 @@ NodePointer Frame::sinkNode(unsigned target, bool secondOrder) {
   SinkNode *first = outlets[target].first, *second = outlets[target].second;
   if (target >= autograd.inputs.size() && !first)
     return addSink({&target, 1}, {Edge(sourceNode(target - autograd.inputs.size()), 0)}, false);
+  if (!first && outlets[target].edge.is_valid())
+    return second ? second->getptr() : addSink({&target, 1}, {outlets[target].edge}, true);
   if (!first)
     return {};
   // A saved intermediate may depend on fewer inputs than the results do.
@@ -113,6 +115,8 @@ std::shared_ptr<Frame> Frame::attach(std::shared_ptr<const Executable> executabl
       own.push_back(std::move(edges[input]));
     sinks.push_back(frame->addSink(group, std::move(own), /*secondOrder=*/false));
   }
+  for (unsigned input : frame->executable->secondOrderInputs)
+    frame->outlets[input].edge = std::move(edges[input]);
   const Program &program = *frame->executable->program;
   for (unsigned source = 0; source < frame->autograd.outputs.size(); ++source) {
     const NodePointer node = frame->sourceNode(source);

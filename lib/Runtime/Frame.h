@@ -42,6 +42,8 @@ private:
   struct Outlet {
     std::atomic<SinkNode *> first = nullptr, second = nullptr;
     unsigned position = 0;
+    /// For an input that only the backward reads, and which so has no first sink.
+    torch::autograd::Edge edge;
   };
   /// One run of the engine. With `retain_graph` there can be several, even at once.
   struct Task {

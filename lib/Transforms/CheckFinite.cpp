@@ -2,6 +2,8 @@
 #include "trace/Transforms/Backward.h"
 #include "trace/Transforms/Passes.h"
 
+#include "mlir/IR/Iterators.h"
+
 #include <cmath>
 
 using namespace mlir;
@@ -21,6 +23,13 @@ bool canMakeNonFinite(Operation *op) {
 
 Expr anyOf(const Expr &flags) {
   return flags.reduce(ReduceKind::Max, Sizes(flags.rank(), 1)).reshape({});
+}
+
+/// Whether only empty tensors come of `value`, as of the maximum in a softmax of nothing.
+bool reachesNoElement(Value value, const llvm::DenseSet<Value> &known) {
+  return product(sizesOf(value)) == 0 || llvm::all_of(value.getUsers(), [&](Operation *user) {
+           return user->getNumResults() == 1 && known.contains(user->getResult(0));
+         });
 }
 
 /// The operand of a select that is all that comes of `value`, if there is one.
@@ -74,12 +83,16 @@ struct CheckFinitePass : impl::CheckFiniteBase<CheckFinitePass> {
       return signalPassFailure();
     func->setAttr(attr::checked, UnitAttr::get(&getContext()));
     SmallVector<std::pair<OpResult, OpOperand *>> results;
-    func.walk([&](Operation *op) {
-      if (!canMakeNonFinite(op) || isa<KernelOp>(op->getParentOp()))
-        return;
-      for (OpResult result : op->getResults())
-        if (elementOf(result).isFloat())
+    llvm::DenseSet<Value> harmless;
+    func.walk<WalkOrder::PostOrder, ReverseIterator>([&](Operation *op) {
+      for (OpResult result : op->getResults()) {
+        if (!isTensor(result.getType()) || isa<KernelOp>(op->getParentOp()))
+          continue;
+        if (!result.use_empty() && reachesNoElement(result, harmless))
+          harmless.insert(result);
+        else if (canMakeNonFinite(op) && elementOf(result).isFloat())
           results.emplace_back(result, op->hasTrait<Pointwise>() ? onlyBranchOf(result) : nullptr);
+      }
     });
     for (auto [result, branch] : results)
       check(result, branch,

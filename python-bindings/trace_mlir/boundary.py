@@ -90,7 +90,11 @@ class Boundary:
         if var is memory.owner or (memory.argument is None and self._sharers[memory] == 1):
             self.results.append(var)
             return
-        make = self._replay(var) if var.view else self._restride(var)
+        make = (
+            self._replay(var, var.writes_before != memory.writes)
+            if var.view
+            else self._restride(var)
+        )
         # Some of its gradient then arises inside the trace, which must compute it as well.
         is_computed = not var.view or var.used_with_grad or var.has_own_history
         if is_computed:
@@ -104,13 +108,18 @@ class Boundary:
 
         self._steps.append(step)
 
-    def _replay(self, var: Var) -> Callable[[Values], torch.Tensor]:
+    def _replay(self, var: Var, is_stale: bool) -> Callable[[Values], torch.Tensor]:
         call = var.view
         assert call is not None
         base = call.arguments[0]
         # Nobody can watch the gradient of a view in between, unless it is an output.
-        is_between = base.view and not (base in self._wanted or base.has_own_history)
-        make_base = self._replay(base) if is_between else None
+        # After an update, eager leads even past those, straight to a detached alias or the owner.
+        is_between = base.view and (
+            base.view.op is not torch.ops.aten.detach.default
+            if is_stale
+            else not (base in self._wanted or base.has_own_history)
+        )
+        make_base = self._replay(base, is_stale) if is_between else None
         if not is_between:
             self._plan(base)
         function, index = call.bind(), call.results.index(var)

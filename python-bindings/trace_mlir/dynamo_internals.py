@@ -166,13 +166,17 @@ class Frame:
         return True
 
     def misjudged_hooks(self) -> bool:
-        """Whether the graph goes on to update such an input, or to differentiate by it.
+        """Whether the graph goes on to update such an input, to differentiate by it, or to give it
+        another name, through which it may do so or add a later hook.
 
         If so, `defers_hook` is false when the frame is traced again.
         """
         for node, version in self.notes.get("deferred hooks", ()):
-            is_differentiated = any(user.target is torch.autograd.grad for user in node.users)
-            if is_differentiated or version_of(example_value(node)) != version:
+            tensor = example_value(node)
+            if version_of(tensor) != version or any(
+                user.target is torch.autograd.grad or example_value(user) is tensor
+                for user in node.users
+            ):
                 self.mistakes.add("hooks")
                 return True
         return False

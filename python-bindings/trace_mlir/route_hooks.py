@@ -33,7 +33,10 @@ def route_hook(frame: Frame, tensor: Variable, hook: Variable) -> Variable:
     name = getattr(value, "__name__", "hook")
     opaque = is_opaque(value) and not frame.origin(tensor)
     if frame.origin(tensor):
-        findings, reason = Findings(), "is on an input that is then updated or differentiated by"
+        findings, reason = (
+            Findings(),
+            "is on an input that is then updated, differentiated by or aliased",
+        )
         remedy = "Register it before the call."
     elif opaque:
         findings, reason = Findings(), "is made anew for each call"

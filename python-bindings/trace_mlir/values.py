@@ -42,6 +42,7 @@ class Var:
         self.offset: Int = tensor.storage_offset()
         self.dtype, self.device = tensor.dtype, tensor.device
         self.memory = memory or Memory(self)
+        self.writes_before = self.memory.writes
         #: The view operator that made it.
         self.view: Call | None = None
         self.used_with_grad = False

@@ -312,3 +312,33 @@ def test_a_cotangent_may_be_a_zero_tensor_without_memory():
         return torch.autograd.grad(y, x, torch._efficientzerotensor(4))
 
     check_scenario(scenario)
+
+
+@pytest.mark.usefixtures("lenient")
+def test_a_hook_on_an_input_runs_before_one_on_its_alias():
+    def function(x):
+        x.register_hook(lambda grad: grad + 1)
+        same = x.contiguous()
+        same.register_hook(lambda grad: grad * 3)
+        return same.sin()
+
+    check_step(function, torch.randn(4, requires_grad=True))
+
+
+def test_the_padding_of_an_absent_gradient_is_absent():
+    class DropSecond(torch.autograd.Function):
+        @staticmethod
+        def forward(ctx, x, y):
+            return x + y
+
+        @staticmethod
+        def backward(ctx, grad):
+            return grad, None
+
+    def function(x, y):
+        whole = y + 1
+        column = whole[:, 1].relu_()
+        column.register_hook(lambda grad: grad * column)
+        return DropSecond.apply(x, whole)
+
+    check_step(function, *(torch.randn(2, 2, requires_grad=True) for _ in range(2)))

@@ -145,3 +145,18 @@ def test_an_empty_broadcast_is_not_read(memory, device):
 def test_the_extreme_of_one_nan_has_no_finite_gradient(device):
     x = torch.tensor([[torch.nan], [2.0]], device=device, requires_grad=True)
     check_step(lambda x: x.amax(1), x)
+
+
+def test_a_cached_value_may_need_another_in_a_row_of_any_length(device):
+    def function(x):
+        hidden = x.sigmoid()
+        hidden = hidden - hidden.amax(0, keepdim=True)
+        hidden.register_hook(lambda grad: grad - grad.amax(0, keepdim=True))
+        return torch.nn.functional.silu(hidden)
+
+    check_step(function, torch.randn(5, device=device, requires_grad=True), dynamic=True)
+
+
+def test_returns_a_slice_of_a_broadcast(device):
+    x = torch.randn(4, 1, device=device, requires_grad=True)
+    check_step(lambda x: (x * 2).expand(4, 2)[3:], x)

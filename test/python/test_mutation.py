@@ -274,3 +274,30 @@ def test_the_gradient_of_an_update_goes_past_a_hook_on_the_view():
 
     with pytest.warns(trace_mlir.FallbackWarning, match="after a view of it got a hook"):
         check_step(function, torch.randn(3, 4, requires_grad=True))
+
+
+def test_an_updated_input_gets_the_gradient_of_its_later_uses():
+    def function(x):
+        x.mul_(3)
+        return x.sin(), x.t()
+
+    def scenario(compile):
+        x = torch.randn(3, 4, requires_grad=True) * 1
+        outputs = compile(function)(x)
+        x.retain_grad()
+        sum(y.exp().sum() for y in (*outputs, x)).backward()
+        return x.grad
+
+    check_scenario(scenario)
+
+
+def test_a_returned_view_goes_past_a_hook_in_between_after_an_update():
+    def function(x):
+        outer = x[1:]
+        inner = outer.t()
+        with torch.no_grad():
+            inner.mul_(3)
+        outer.register_hook(lambda grad: grad * grad)
+        return inner
+
+    check_step(function, torch.randn(3, 4, requires_grad=True))

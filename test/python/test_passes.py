@@ -106,3 +106,8 @@ def test_check_finite_ignores_a_branch_that_is_not_chosen():
     run(x, torch.tensor(0)).sum().backward()
     with pytest.raises(RuntimeError, match="'log' made a NaN"):
         run(x, torch.tensor(-2))
+
+
+def test_check_finite_accepts_a_softmax_of_nothing():
+    run = compile_with_trace(lambda x: x.log_softmax(1), options={"passes": "trace-check-finite"})
+    assert run(torch.ones(2, 0, requires_grad=True)).shape == (2, 0)

@@ -122,12 +122,28 @@ class Signed(torch.autograd.Function):
         return grad * ctx.saved_tensors[0].sign()
 
 
-@pytest.mark.parametrize("after", [Signed.apply, F.leaky_relu, F.hardtanh, torch.square])
+@pytest.mark.parametrize(
+    "after", [Signed.apply, F.leaky_relu, F.hardtanh, F.elu, F.selu, torch.square]
+)
 def test_zeros_and_ties_reach_a_function_as_in_eager(after):
     def scenario(compile):
         x = torch.tensor([-0.3, 0.0, 0.4], requires_grad=True)
         y = compile(lambda x: after(Biased.apply(x)))(x)
         (slope,) = torch.autograd.grad(y.sum(), x, create_graph=True)
         return torch.autograd.grad(slope.sum() + x.sum(), x)
+
+    check_scenario(scenario)
+
+
+def test_reaches_an_input_that_only_a_hook_reads():
+    def function(x, scale):
+        hidden = x.sin()
+        hidden.register_hook(lambda grad: grad * scale)
+        return hidden.exp()
+
+    def scenario(compile):
+        x, scale = (torch.randn(3, requires_grad=True) for _ in range(2))
+        (slope,) = torch.autograd.grad(compile(function)(x, scale * 2).sum(), x, create_graph=True)
+        return torch.autograd.grad(slope.sum(), scale)
 
     check_scenario(scenario)

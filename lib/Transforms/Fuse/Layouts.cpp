@@ -42,6 +42,14 @@ std::optional<Sizes> reshapeStrides(const Sizes &from, const Sizes &strides, con
   return result;
 }
 
+int64_t distinctElements(const Hints &hints, const Sizes &sizes, const Sizes &strides) {
+  int64_t elements = 1;
+  for (auto [size, stride] : llvm::zip(sizes, strides))
+    if (stride != 0)
+      elements = hints(Size(elements) * hints(size));
+  return elements;
+}
+
 template <class Visit> void ifCall(Operation *op, Visit visit) {
   llvm::TypeSwitch<Operation *>(op).Case<LibraryCallOp, OpaqueCallOp>(
       [&](auto call) { visit(call.getInputStridesAttr(), call.getOutputStridesAttr()); });
@@ -103,11 +111,7 @@ bool Layouts::isBroadcast(Value value) const {
 }
 
 void Layouts::own(Value value, Sizes strides) {
-  int64_t elements = 1;
-  for (auto [size, stride] : llvm::zip(sizesOf(value), strides))
-    if (stride != 0)
-      elements = hints(Size(elements) * hints(size));
-  footprints[value] = elements;
+  footprints[value] = distinctElements(hints, sizesOf(value), strides);
   placements[value] = {value, std::move(strides), 0};
 }
 
@@ -168,7 +172,8 @@ void Layouts::placeView(Operation *op) {
     view.strides = reshapeStrides(from, input.strides, to).value_or(contiguousStrides(to));
   }
   placements[result] = view;
-  const int64_t footprint = std::min(footprints.lookup(op->getOperand(0)), hints.elements(result));
+  const int64_t footprint =
+      std::min(footprints.lookup(op->getOperand(0)), distinctElements(hints, to, view.strides));
   footprints[result] = footprint;
 }
 

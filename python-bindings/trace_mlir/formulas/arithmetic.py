@@ -22,6 +22,16 @@ def _log_sigmoid_backward(grad: Tensor, x: Tensor, _buffer: Tensor) -> Tensor:
     return (widened(grad) * widened(-x).sigmoid()).to(grad.dtype)
 
 
+@formula("elu_backward")
+def _elu_backward(
+    grad: Tensor, alpha: float, scale: float, rate: float, is_result: bool, x: Tensor
+) -> Tensor:
+    """As in eager, the second derivative at 0 is 0."""
+    wide, below = widened(grad), torch.where(x < 0, widened(x), 0)
+    slope = rate * (below + alpha * scale if is_result else alpha * scale * (below * rate).exp())
+    return (wide * torch.where(x <= 0, slope, scale)).to(grad.dtype)
+
+
 @formula("angle")
 def _angle(x: Tensor) -> Tensor:
     return torch.where(x != x, x, (x < 0).to(x.dtype) * math.pi)

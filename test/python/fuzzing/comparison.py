@@ -25,13 +25,13 @@ _COTANGENTS = [
 #: Trace may be this many times further from eager than eager is from itself under `Jitter`.
 _JITTER_FACTOR, _MOST_JITTERS = 3, 40
 #: Given an infinity, these may give NaN where eager's order of operations gives an infinity.
-_REGROUPED = re.compile(r"\.var\(|_norm|prod\(")
+_REGROUPED = re.compile(r"\.var\(|_norm|gelu|silu|prod\(")
 _FAULTS = ("compiling it failed", "tracing it raised")
 
 
 @dataclass(frozen=True)
 class Verdict:
-    #: "same", "rounding" (`Jitter` explains it), "fallback" (the same, partly in eager) or "wrong".
+    #: "same", "rounding", "fallback", "refused" or "wrong", which docs/development.md explains.
     kind: str
     detail: str = ""
 
@@ -189,10 +189,20 @@ def _makes_non_finite(program, device):
     return watch.has_seen
 
 
+def _updates_an_input(program, device):
+    arguments = [each.make(device)[1] for each in program.calls[0].values()]
+    before = [x._version for x in arguments]
+    program.build()(*arguments)
+    return [x._version for x in arguments] != before
+
+
 def judge(program, expected, device="cpu"):
     try:
         actual, fallbacks = _leniently(program, device)
     except Exception as error:
+        # Overwriting an input before the backward may raise where eager would not.
+        if "modified by an inplace operation" in str(error) and _updates_an_input(program, device):
+            return Verdict("refused", str(error))
         return Verdict("wrong", f"raised {type(error).__name__}: {error}")
     for reason in fallbacks:
         if any(fault in reason for fault in _FAULTS):

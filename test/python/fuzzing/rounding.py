@@ -30,7 +30,7 @@ class Jitter(TorchDispatchMode):
         self.swaps = _SWAPS.get(seed % 8) if swaps_infinities else None
 
     def _moved(self, tensor, is_narrow):
-        if not tensor.is_floating_point() or tensor._is_zerotensor():
+        if not tensor.is_floating_point() or tensor._is_zerotensor() or tensor.is_meta:
             return tensor
         is_narrow &= tensor.dtype == torch.float32
         unit = torch.finfo(torch.bfloat16 if is_narrow else tensor.dtype).eps
@@ -66,7 +66,7 @@ class NonFiniteWatch(TorchDispatchMode):
     def __torch_dispatch__(self, op, types, args=(), kwargs=None):
         result = op(*args, **(kwargs or {}))
         tensors = [x for x in tree_leaves((args, result)) if isinstance(x, torch.Tensor)]
-        tensors = [x for x in tensors if not x._is_zerotensor()]
+        tensors = [x for x in tensors if not (x._is_zerotensor() or x.is_meta)]
         self.has_seen |= "empty" not in op._opname and not all(x.isfinite().all() for x in tensors)
         return result
 
