@@ -84,6 +84,22 @@ def wide(trace, ops):
     return results
 
 
+def steps(trace, ops):
+    """A recurrence that slices its input, and stacks its states, which are then sliced again."""
+    count = max(ops // 6, 1)
+    long = f"tensor<{32 * count}x32xf32>"
+    sequence, state = trace.argument(long + " {trace.requires_grad}"), trace.argument()
+    for _ in range(2):
+        states = []
+        for step in range(count):
+            part = trace.op(f"slice {sequence} dim 0 from {32 * step} : {long} -> !t")
+            state = trace.pointwise("tanh", trace.pointwise("mul", state, part))
+            states.append(state)
+        types = ", ".join(["!t"] * count)
+        sequence = trace.op(f"concat {', '.join(states)} dim 0 : ({types}) -> {long}")
+    return [trace.op(f"slice {trace.op(f'exp {sequence} : {long}')} dim 0 from 0 : {long} -> !t")]
+
+
 def functions(trace, ops):
     """Functions and hooks."""
     x = trace.argument()
@@ -126,7 +142,7 @@ def views(trace, ops):
 
 
 SHAPES = {
-    shape.__name__: shape for shape in (chain, shared, layers, wide, functions, stores, views)
+    shape.__name__: shape for shape in (chain, shared, layers, wide, steps, functions, stores, views)
 }
 
 

@@ -27,6 +27,7 @@ def sizes():
 
 
 def saved():
+    yield bytes([5, 0, 0, 0, 0, 1, 1, 0])  # one empty program, which is far quicker to try
     header = 20
     for path in ROOT.glob("test/python/saved/*.trace"):
         yield from (path.read_bytes(), path.read_bytes()[header:])
