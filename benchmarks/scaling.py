@@ -142,7 +142,8 @@ def views(trace, ops):
 
 
 SHAPES = {
-    shape.__name__: shape for shape in (chain, shared, layers, wide, steps, functions, stores, views)
+    shape.__name__: shape
+    for shape in (chain, shared, layers, wide, steps, functions, stores, views)
 }
 
 

@@ -41,6 +41,7 @@ def test_values_go_in_and_come_out(tmp_path):
     [
         (np.int8(-1), None, "its values do not fit Byte"),
         (np.complex64(1), None, "it holds '<c8'"),
+        (np.ones([1] * 33), None, "its rank is above 32"),
         (np.int32(1), -1, "its shape needs 4 bytes, but it has 3"),
         (np.int32(1), 20, "its header has no plain 'descr'"),
     ],

@@ -58,6 +58,7 @@ TEST_F(SizeTest, OverflowWraps) {
   EXPECT_EQ(Size(INT64_MAX) + 1, Size(INT64_MIN));
   EXPECT_EQ(s0 * INT64_MIN * 2, Size(0));
   EXPECT_EQ(Size(INT64_MIN).dividedBy(-1), Size(INT64_MIN));
+  EXPECT_EQ((s0 * INT64_MIN).dividedBy(s0 * -1), Size(INT64_MIN));
 }
 
 TEST_F(SizeTest, StridesFollowTheOrderOfDimensions) {

@@ -22,11 +22,23 @@ llvm::SmallBitVector storesInLastSweep(KernelOp kernel) {
   return found;
 }
 
+/// A kernel that may store over what it reads.
+class Overwriter {
+public:
+  explicit Overwriter(KernelOp kernel) : kernel(kernel), isLast(storesInLastSweep(kernel)) {}
+  bool isDeadAfter(Value old, unsigned out);
+
+private:
+  bool readsJustBeforeStoring(unsigned input, unsigned out);
+
+  KernelOp kernel;
+  const llvm::SmallBitVector isLast;
+};
+
 /// Whether each element of `input` is read only by the step of the kernel that stores `out`'s.
-bool readsJustBeforeStoring(KernelOp kernel, unsigned input, unsigned out) {
+bool Overwriter::readsJustBeforeStoring(unsigned input, unsigned out) {
   if (kernel.getSequential())
     return false;
-  const llvm::SmallBitVector isLast = storesInLastSweep(kernel);
   for (auto [index, store] : llvm::enumerate(kernel.getStores().getAsRange<AccessAttr>())) {
     if (store.getBuffer() != out)
       continue;
@@ -42,14 +54,14 @@ bool readsJustBeforeStoring(KernelOp kernel, unsigned input, unsigned out) {
   return true;
 }
 
-bool isDeadAfter(Value old, KernelOp kernel, unsigned out) {
+bool Overwriter::isDeadAfter(Value old, unsigned out) {
   return llvm::all_of(old.getUses(), [&](OpOperand &use) {
     Operation *user = use.getOwner();
     if (user == kernel)
       return use.getOperandNumber() < kernel.getIns().size() &&
-             readsJustBeforeStoring(kernel, use.getOperandNumber(), out);
+             readsJustBeforeStoring(use.getOperandNumber(), out);
     if (isa<ViewOp>(user))
-      return isDeadAfter(user->getResult(0), kernel, out);
+      return isDeadAfter(user->getResult(0), out);
     return user->isBeforeInBlock(kernel) && isa<KernelOp, MatmulOp, LibraryCallOp>(user);
   });
 }
@@ -58,6 +70,7 @@ bool isDeadAfter(Value old, KernelOp kernel, unsigned out) {
 
 void offerDonors(Block &block, bool isBackward) {
   for (KernelOp kernel : block.getOps<KernelOp>()) {
+    Overwriter overwriter(kernel);
     SmallVector<Value> candidates(kernel.getIns());
     for (auto [index, out] : llvm::enumerate(kernel.getOuts())) {
       auto empty = out.getDefiningOp<EmptyOp>();
@@ -65,7 +78,7 @@ void offerDonors(Block &block, bool isBackward) {
         return empty && (isBackward || !isa<BlockArgument>(input)) &&
                elementOf(input) == elementOf(out) &&
                product(sizesOf(input)) == product(sizesOf(out)) &&
-               isDeadAfter(input, kernel, index);
+               overwriter.isDeadAfter(input, index);
       });
       if (donor == candidates.end())
         continue;
@@ -87,7 +100,7 @@ void storeInPlace(FuncOp func) {
     auto empty = kernel.getOuts()[out].getDefiningOp<EmptyOp>();
     const Sizes strides =
         stridesOrContiguous(func.getArgAttr(writes.getInt(), attr::strides), argument.getType());
-    if (!empty || empty.getStrides() != strides || !isDeadAfter(argument, kernel, out))
+    if (!empty || empty.getStrides() != strides || !Overwriter(kernel).isDeadAfter(argument, out))
       continue;
     empty.replaceAllUsesWith(argument);
     empty.erase();
