@@ -124,7 +124,8 @@ public:
       // A view keeps all of its buffer alive.
       const Value buffer = withoutViews(value);
       const bool isNew = counted.insert(buffer).second;
-      const int64_t bytes = isNew ? hints.elements(buffer) * bytesOf(elementOf(buffer)) : 0;
+      const int64_t bytes =
+          isNew ? hints(product(sizesOf(buffer)) * bytesOf(elementOf(buffer))) : 0;
       found.push_back(json::Object{{"dtype", llvm::formatv("{0}", elementOf(value)).str()},
                                    {"sizes", json::Array(hints(sizesOf(value)))},
                                    {"bytes", bytes},
