@@ -26,6 +26,9 @@ struct Tensor {
   /// How many stores to the root `current` reflects.
   unsigned version = 0;
   bool writtenWithGrad = false;
+
+  /// Whether eager's views of it refer to it, rather than to its parent.
+  bool isBase() const { return !parent || (view ? isa<DetachOp>(view) : parent->isBase()); }
 };
 
 class Functionalizer {
@@ -105,7 +108,7 @@ private:
     for (Tensor *tensor : llvm::reverse(stale)) {
       tensor->version = tensor->root->version;
       tensor->forViews = viewAgain(*tensor);
-      tensor->current = viewAgain(*tensor);
+      tensor->current = tensor->view ? viewAgain(*tensor) : latest(*tensor->parent);
       if (tensor->history)
         tensor->current = WithEdgeOp::create(builder, tensor->current, tensor->history);
     }
@@ -114,8 +117,7 @@ private:
 
   Value viewAgain(const Tensor &tensor) {
     const Tensor &parent = *tensor.parent;
-    const bool isBase = !parent.parent || isa_and_present<DetachOp>(parent.view);
-    const Value whole = isBase ? latest(parent) : parent.forViews;
+    const Value whole = parent.isBase() ? latest(parent) : parent.forViews;
     if (!tensor.view)
       return whole;
     Operation *again = builder.clone(*tensor.view);

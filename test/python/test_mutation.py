@@ -259,8 +259,9 @@ def test_a_hook_on_a_view_does_not_see_its_older_views_after_an_update():
         outer = (x + 1)[1:]
         inner = outer.t()
         inner.mul_(3)
+        early = inner.exp()
         outer.register_hook(lambda grad: grad * grad)
-        return inner.sin() + outer.t().cos()
+        return early + inner.sin() + outer.t().cos()
 
     check_step(function, torch.randn(3, 4, requires_grad=True))
 

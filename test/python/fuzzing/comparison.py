@@ -47,8 +47,10 @@ def _differentiate(outputs, leaves, settings, seen):
         (ramp_like if settings.usage is None else choose.choice(_COTANGENTS))(y) for y in roots
     ]
     if settings.hooks_outputs:
+        # A second derivative of zeros may be absent, so only a first one can tell them apart.
+        bias = 0 if settings.second_order else 0.125
         for output in some(outputs):
-            output.register_hook(lambda grad: None if grad is None else grad * 0.5 + 0.125)
+            output.register_hook(lambda grad: None if grad is None else grad * 0.5 + bias)
     wanted = some(leaves) + [y for y in outputs if settings.hooks_outputs and choose.random() < 0.3]
     options = {"allow_unused": True, "create_graph": settings.second_order}
     if settings.runs_twice:
@@ -196,12 +198,24 @@ def _updates_an_input(program, device):
     return [x._version for x in arguments] != before
 
 
+def _dynamo_refuses(program, device):
+    """It traces a backward that does not fit its sizes, even if eager never runs that."""
+    try:
+        function = torch.compile(program.build(), backend="eager", dynamic=program.settings.dynamic)
+        observe(function, program, device)
+    except Exception as error:
+        return type(error).__name__ == "TorchRuntimeError"
+    return False
+
+
 def judge(program, expected, device="cpu"):
     try:
         actual, fallbacks = _leniently(program, device)
     except Exception as error:
         # Overwriting an input before the backward may raise where eager would not.
         if "modified by an inplace operation" in str(error) and _updates_an_input(program, device):
+            return Verdict("refused", str(error))
+        if type(error).__name__ == "TorchRuntimeError" and _dynamo_refuses(program, device):
             return Verdict("refused", str(error))
         return Verdict("wrong", f"raised {type(error).__name__}: {error}")
     for reason in fallbacks:

@@ -343,8 +343,6 @@ class Generator:
         return name
 
     def hook(self, name):
-        if 0 in self.shape(name):  # Dynamo would trace an `amax` of nothing that eager never runs
-            return
         if self.chance(0.15):
             hook = f"hook{len(self.definitions)}"
             self.declare(f"@trace_mlir.opaque\ndef {hook}(grad):\n    return grad.sin() + 0.5\n")

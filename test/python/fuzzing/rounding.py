@@ -24,10 +24,11 @@ class Jitter(TorchDispatchMode):
     Equal values move alike and zeros stay, so that this never excuses a fault at a tie or a kink.
     """
 
-    def __init__(self, seed, matmuls_are_narrow, swaps_infinities):
+    def __init__(self, seed, matmuls_are_narrow, forward_is_regrouped):
         super().__init__()
         self.phase, self.matmuls_are_narrow = seed * 1.7, matmuls_are_narrow
-        self.swaps = _SWAPS.get(seed % 8) if swaps_infinities else None
+        self.swaps = _SWAPS.get(seed % 8)
+        self.forward_is_regrouped = forward_is_regrouped
 
     def _moved(self, tensor, is_narrow):
         if not tensor.is_floating_point() or tensor._is_zerotensor() or tensor.is_meta:
@@ -37,7 +38,8 @@ class Jitter(TorchDispatchMode):
         wide = tensor.double()
         mantissa = wide.abs().nan_to_num(0, 0).frexp().mantissa
         shift = (mantissa * 1e9 * (1 + self.phase) + self.phase).sin() * 2 * unit
-        if self.swaps:
+        # A backward adds up the gradients of equal values before it multiplies them.
+        if self.swaps and (self.forward_is_regrouped or torch._C._current_graph_task_id() >= 0):
             wide = wide.nan_to_num(*self.swaps)
         return (wide * (1 + shift)).to(tensor.dtype)
 
