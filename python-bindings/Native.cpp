@@ -64,7 +64,10 @@ Values unpack(const py::args &arguments) {
     TORCH_CHECK_TYPE(PyIndex_Check(argument.ptr()), "argument ", values.size(),
                      " must be a tensor or an integer, but is a ",
                      Py_TYPE(argument.ptr())->tp_name);
-    values.emplace_back(argument.cast<int64_t>());
+    py::detail::make_caster<int64_t> number;
+    TORCH_CHECK_VALUE(number.load(argument, /*convert=*/true), "argument ", values.size(),
+                      " does not fit in 64 bits");
+    values.emplace_back(int64_t(number));
   }
   return values;
 }

@@ -65,7 +65,8 @@ std::vector<PipelineStage> loweringStages(const CompileOptions &options) {
       {"linalg", onTraces("trace-convert-to-linalg")}};
   if (onCpu) {
     stages.push_back({"vector", "trace-convert-to-vector{vector-bits=" +
-                                    std::to_string(vectorBitsOf(options.cpu)) + "}"});
+                                    std::to_string(vectorBitsFor(CpuModel(options.cpu).features)) +
+                                    "}"});
     stages.push_back({"llvm", "trace-convert-to-llvm"});
   } else {
     stages.push_back({"gpu", "trace-convert-to-gpu{multiprocessors=" +

@@ -2,12 +2,12 @@
 #include "VectorMath.h"
 
 #include "trace/Conversion/Passes.h"
+#include "trace/Program/CpuCode.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
-#include "llvm/TargetParser/Host.h"
 
 using namespace mlir;
 
@@ -15,14 +15,21 @@ namespace trace {
 #define GEN_PASS_DEF_CONVERTTOVECTOR
 #include "trace/Conversion/Passes.h.inc"
 
-unsigned hostVectorBits() {
-  static const llvm::StringMap<bool> features = llvm::sys::getHostCPUFeatures();
-  if (features.lookup("avx512bw"))
+unsigned vectorBitsFor(ArrayRef<std::string> features) {
+  if (llvm::is_contained(features, "avx512bw"))
     return 512;
-  return features.lookup("avx2") ? 256 : 128;
+  return llvm::is_contained(features, "avx2") ? 256 : 128;
 }
 
 namespace {
+
+std::vector<std::string> hostFeatures() {
+  std::vector<std::string> names;
+  for (const CpuFeature &feature : cpuFeatures())
+    if (feature.isOnHost)
+      names.push_back(feature.name);
+  return names;
+}
 
 /// A kernel that moves more than the cache holds would only evict what it stores. Whole lines can
 /// then go straight to memory, without being read first.
@@ -125,7 +132,7 @@ struct ConvertToVectorPass : impl::ConvertToVectorBase<ConvertToVectorPass> {
 
   void runOnOperation() override {
     ModuleOp module = getOperation();
-    const unsigned bits = vectorBits != 0 ? vectorBits : hostVectorBits();
+    const unsigned bits = vectorBits != 0 ? vectorBits : vectorBitsFor(hostFeatures());
     if (!llvm::is_contained({128U, 256U, 512U}, bits)) {
       module.emitError() << "vector-bits must be 128, 256 or 512, but is " << bits;
       return signalPassFailure();

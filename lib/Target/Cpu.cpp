@@ -138,13 +138,6 @@ CpuModel::CpuModel(StringRef cpu) : tuning(cpu) {
       features.push_back(feature.name);
 }
 
-unsigned vectorBitsOf(StringRef cpu) {
-  const CpuModel model(cpu);
-  if (is_contained(model.features, "avx512bw"))
-    return 512;
-  return is_contained(model.features, "avx2") ? 256 : 128;
-}
-
 void emitCpuKernels(mlir::ModuleOp module, StringRef cpu, Program &program) {
   const CpuModel model(cpu);
   program.cpuCode.features = model.features;

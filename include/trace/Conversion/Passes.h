@@ -14,8 +14,8 @@ constexpr llvm::StringLiteral kernelModuleName = "trace_kernels";
 /// What the runtime needs to launch a lowered kernel, apart from its code.
 Kernel describeKernel(KernelOp op);
 
-/// The width of the host's vector registers.
-unsigned hostVectorBits();
+/// The width of the vector registers of a CPU with these features.
+unsigned vectorBitsFor(llvm::ArrayRef<std::string> features);
 
 #define GEN_PASS_DECL
 #define GEN_PASS_REGISTRATION

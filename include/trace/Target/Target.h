@@ -8,9 +8,6 @@
 
 namespace trace {
 
-/// The width of the vector registers of an LLVM CPU, or of the host if `cpu` is empty.
-unsigned vectorBitsOf(llvm::StringRef cpu);
-
 /// What decides the code for an LLVM CPU, or for the host if `cpu` is empty.
 struct CpuModel {
   /// Throws `CompileError` for an unknown name.

@@ -350,6 +350,8 @@ class Generator:
             others = [name, self.partner(name)] if self.chance(0.3) else []
             value = formula(self.random, ["grad", *others], len(self.shape(name)))
             hook = f"lambda grad: {value}.to(grad.dtype)"
+            # Dynamo traces it even if it never runs, so it must fit at every size.
+            self.recipe.append(f"({hook})({name}).view_as({name})")
         self.run(f"{name}.register_hook({hook})")
 
     def update(self, name):
