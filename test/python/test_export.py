@@ -164,6 +164,7 @@ def test_a_call_is_checked_against_what_tracing_assumed(saved):
         ((x, x.to("meta")), "argument 1 of f must be on cpu"),
         ((x, 2), "argument 1 of f must be a tensor"),
         ((x, "2"), "argument 1 must be a tensor or an integer, but is a str"),
+        ((x, 2**64), "argument 1 does not fit in 64 bits"),
         ((x,), "takes 2 arguments, but got 1"),
         ((x.clone().requires_grad_(), x), "argument 0 of f requires grad, but did not"),
     ]:

@@ -297,10 +297,11 @@ class Generator:
         choices = [
             *ALONG,
             "{0}.cumsum({1}) / {0}.size({1})",
-            "({0}.tanh() / {0}.size({1}) + 1).cumprod({1})",
             "({0}.tanh() / {0}.size({1}) + 1).prod({1})",
             *("F.pad({0}, (1, 2), value=0.5)", "{0}.tril(1)"),
         ]
+        if max(self.shape(name), default=0) <= 300:  # under `Jitter`, eager's backward is quadratic
+            choices.append("({0}.tanh() / {0}.size({1}) + 1).cumprod({1})")
         self.define(self.pick_from(choices).format(name, self.dim(name)))
 
     def matmul(self, name):
