@@ -349,6 +349,13 @@ def marks_dirty_reliably() -> bool:
     )
 
 
+def _refresh_requires_grad(variable: Variable) -> None:
+    """Dynamo does not notice when a tensor gets a history through an update of its view."""
+    if variable.is_tensor():
+        tensor = variable.realize()
+        tensor.requires_grad |= example_value(tensor.as_proxy().node).requires_grad
+
+
 def _patch(owner: Any, name: str, replacement: Callable[..., Any]) -> None:
     original = getattr(owner, name)
 
@@ -379,6 +386,8 @@ def intercept(listener: Listener) -> None:
         frame = None if torch._C._are_functorch_transforms_active() else served(translator)
         # PyTorch 2.11 wraps a hook in a Function of its own.
         if frame and not cls.fn_cls.__module__.startswith("torch._dynamo"):
+            for argument in (*args, *kwargs.values()):
+                _refresh_requires_grad(argument)
             result = listener.function(frame, cls.fn_cls, args, kwargs)
             if result is not None:
                 if cls.source:
@@ -393,6 +402,8 @@ def intercept(listener: Listener) -> None:
 
     def hook(original: Any, tensor: Variable, translator: Any, method: str, body: Any) -> Variable:
         frame = served(translator) if method == "register_hook" else None
+        if frame:
+            _refresh_requires_grad(tensor)
         result = listener.hook(frame, tensor, body) if frame else None
         return original(tensor, translator, method, body) if result is None else result
 

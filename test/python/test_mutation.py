@@ -302,3 +302,25 @@ def test_a_returned_view_goes_past_a_hook_in_between_after_an_update():
         return inner
 
     check_step(function, torch.randn(3, 4, requires_grad=True))
+
+
+@pytest.mark.parametrize("use", ["function", "hook"])
+def test_a_tensor_that_gets_its_history_through_a_view_keeps_a_custom_gradient(use):
+    class Reverse(torch.autograd.Function):
+        @staticmethod
+        def forward(ctx, x):
+            return x * 2
+
+        @staticmethod
+        def backward(ctx, grad):
+            return -grad
+
+    def function(x):
+        buffer = torch.zeros(2, 4)
+        buffer[0].add_(x)
+        if use == "function":
+            return Reverse.apply(buffer).sin()
+        buffer.register_hook(lambda grad: -grad)
+        return buffer.sin()
+
+    check_step(function, torch.randn(4, requires_grad=True))

@@ -32,12 +32,11 @@ bool isView(AtenOp op) {
 
 namespace {
 
-/// Whether a hook can see the result of a product, which eager's backward reads and ours does not.
-bool isWatchedProduct(AtenOp op, const AtenCall &call) {
+/// Whether it is a product whose result eager's backward reads, as ours does not.
+bool isReadProduct(AtenOp op, const AtenCall &call) {
   const bool isRunning = op.getCallee() == "aten::cumprod";
   return (isRunning || op.getCallee().starts_with("aten::prod")) && call.tensor().rank() > 0 &&
-         !(isRunning && call.sizes()[call.axis(1)] == 1) &&
-         llvm::any_of(op->getUsers(), llvm::IsaPred<HookOp>);
+         !(isRunning && call.sizes()[call.axis(1)] == 1);
 }
 
 /// The same product, whose second derivative goes through its hooks unless it has a zero, as in
@@ -73,8 +72,11 @@ FailureOr<SmallVector<Value>> decompose(AtenOp op) {
       throw BadFormula("it has " + Twine(results.size()) + " results");
     for (auto [index, result] : llvm::enumerate(results)) {
       Expr value = result.cast(call.element(index)).expand(call.sizes(index));
-      if (isWatchedProduct(op, call))
+      const bool isHooked = llvm::any_of(op.getResult(index).getUsers(), llvm::IsaPred<HookOp>);
+      if (isHooked && isReadProduct(op, call))
         value = throughResult(value);
+      else if (isHooked && llvm::is_contained(op.getOperands(), value.value()))
+        value = value.zip<WithEdgeOp>(value); // the hook must not move to the op before this one
       values.push_back((op.getNoGrad() ? value.map<DetachOp>() : value).value());
     }
   } catch (const BadFormula &error) {
