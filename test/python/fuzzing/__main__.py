@@ -21,8 +21,8 @@ from .shrinking import shrink
 
 _FORK = multiprocessing.get_context("fork")
 #: A process checks this many programs, as Dynamo keeps something of each.
-_BATCH = 100
-_SECONDS_FOR_EACH = 300
+_BATCH = 200
+_SECONDS_FOR_EACH = 120
 
 
 def _isolated(work, items):

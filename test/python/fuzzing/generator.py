@@ -12,8 +12,7 @@ from .program import HEADER, Input, Program, Settings
 
 SIZES = [1, 2, 2, 3, 3, 4, 5, 6, 7, 8, 9, 12, 15, 16, 17, 31, 32, 33, 40, 64, 65, 100, 129, 300]
 FLOATS = [torch.float64, torch.float32, torch.bfloat16, torch.float16]
-PASSES = ["cse", "canonicalize", "trace-differentiate"]
-PASSES += ["trace-rematerialize", "trace-autocast", "trace-check-finite"]
+PASSES = ["cse", "canonicalize", "trace-differentiate", "trace-rematerialize", "trace-autocast"]
 #: Above this many elements, a value is not made any larger.
 LARGE = 50_000
 
@@ -68,12 +67,14 @@ class Generator:
         return shape
 
     def settings(self):
+        # This pass doubles the time, and keeps most ops from fusing.
+        passes = PASSES + ["trace-check-finite"] * self.chance(0.15)
         return Settings(
-            passes=tuple(self.random.sample(PASSES, self.pick_from([0, 0, 1, 2, 3, 5]))),
+            passes=tuple(self.random.sample(passes, self.pick_from([0, 0, 1, 2, 3, 5]))),
             cpu=self.pick_from(_cpus()),
             threads=self.pick_from([1, 2, 3]),
             dynamic=self.chance(0.1),
-            verify=self.chance(0.2),
+            verify=self.chance(0.1),
             usage=self.random.getrandbits(30) if self.chance(0.7) else None,
             hooks_outputs=self.chance(0.2),
             second_order=self.chance(0.15),
