@@ -264,6 +264,15 @@ def test_a_returned_view_keeps_the_hook_of_a_view_in_between():
     check_step(function, torch.randn(3, 4, requires_grad=True))
 
 
+def test_a_hook_on_a_view_of_the_whole_tensor_stays_on_that_view():
+    def function(x):
+        same = x.transpose(1, 1)
+        same.register_hook(lambda grad: grad * 3)
+        return same.sin() + x.exp()
+
+    check_step(function, torch.randn(3, 4, requires_grad=True))
+
+
 def test_a_view_that_is_returned_after_its_own_view_sees_its_whole_gradient():
     def scenario(compile):
         def function(x):

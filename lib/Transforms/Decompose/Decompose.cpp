@@ -75,7 +75,7 @@ FailureOr<SmallVector<Value>> decompose(AtenOp op) {
       const bool isHooked = llvm::any_of(op.getResult(index).getUsers(), llvm::IsaPred<HookOp>);
       if (isHooked && isReadProduct(op, call))
         value = throughResult(value);
-      else if (isHooked && llvm::is_contained(op.getOperands(), value.value()))
+      else if (isHooked && !isView(op) && llvm::is_contained(op.getOperands(), value.value()))
         value = value.zip<WithEdgeOp>(value); // the hook must not move to the op before this one
       values.push_back((op.getNoGrad() ? value.map<DetachOp>() : value).value());
     }
