@@ -22,7 +22,7 @@ from torch._ops import OpOverload
 from .decomposition import decompose
 from .errors import NotPolynomial, Unsupported
 from .foreach import one_by_one
-from .formulas import has_eagers_gradient
+from .formulas import formula_for, has_eagers_gradient
 from .ir import Block, index_array, quote
 from .native import NATIVE, is_mispredicted, is_native
 from .overloads import base_name, batch_norm_arguments, functional_form, twin_of, written_operands
@@ -112,15 +112,15 @@ class Emitter:
         # Eager's gradient of the update would go past that hook.
         if any(var.memory.has_hooked_view for var in call.written):
             raise Unsupported(f"{call.op} overwrites a tensor after a view of it got a hook")
-        if self.block.is_backward and call.name.startswith("aten::clamp") and not call.written:
-            self._emit_clamp_in_backward(call)
-        elif (call.op.is_view and not is_native(call)) or torch.Tag.inplace_view in call.op.tags:
+        if (call.op.is_view and not is_native(call)) or torch.Tag.inplace_view in call.op.tags:
             self._emit_unknown_view(call)
         elif each := one_by_one(call.op):
             for result, value in zip(call.results, self._emit_as(call, each), strict=True):
                 result.become(value)
-        elif self._emit_batch_norm(call) or (
-            call.written and self._emit_through_functional_twin(call, differentiable)
+        elif (
+            self._emit_batch_norm(call)
+            or (call.written and self._emit_through_functional_twin(call, differentiable))
+            or self._emit_for_second_derivative(call)
         ):
             pass
         elif is_native(call) and not (differentiable and NATIVE[call.name].forward_only):
@@ -135,14 +135,32 @@ class Emitter:
         else:
             self._emit_library_call(call)
 
-    def _emit_clamp_in_backward(self, call: Call) -> None:
-        """A second derivative must treat the bounds as this version of PyTorch does."""
-        if floats := {var for var in vars_in(call.arguments) if var.dtype.is_floating_point}:
+    def _emit_for_second_derivative(self, call: Call) -> bool:
+        """In a user's backward, a formula that gives only eager's values gets eager's gradient."""
+        if not self.block.is_backward or self.block.detach_is_alias:
+            return False
+        is_inexact = (
+            NATIVE[call.name].forward_only
+            if is_native(call)
+            else formula_for(call.op) and not has_eagers_gradient(call.op)
+        )
+        floats = {var for var in vars_in(call.arguments) if var.dtype.is_floating_point}
+        if (
+            not (is_inexact and floats)
+            or call.written
+            or _is_random(call)
+            or "backward" in call.name
+        ):
+            return False
+        try:
             self.emit_with_recorded_backward(
                 call.bind(), call.arguments, floats, call.results, True
             )
-        else:
-            self.emit_native(call)
+        except NotPolynomial:
+            raise
+        except Exception:  # eager cannot differentiate it either
+            return False
+        return True
 
     def _emit_batch_norm(self, call: Call) -> bool:
         arguments = batch_norm_arguments(call)

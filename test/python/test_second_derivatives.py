@@ -150,3 +150,17 @@ def test_reaches_an_input_that_only_a_hook_reads():
         return torch.autograd.grad(slope.sum(), scale)
 
     check_scenario(scenario)
+
+
+def test_an_operator_in_a_hook_has_eagers_derivative_where_its_formula_overflows():
+    def function(x):
+        hidden = x * 2
+        hidden.register_hook(lambda grad: F.softplus(grad * 100))
+        return hidden.square()
+
+    def scenario(compile):
+        x = torch.tensor([-1.0, 0.01, 1.0], requires_grad=True)
+        (slope,) = torch.autograd.grad(compile(function)(x).sum(), x, create_graph=True)
+        return torch.autograd.grad(slope.sum(), x)
+
+    check_scenario(scenario)
