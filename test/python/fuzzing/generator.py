@@ -130,7 +130,7 @@ class Generator:
         """Keeps the line if eager accepts it."""
         try:
             exec(line, self.scope)
-        except (RuntimeError, IndexError, ValueError, ZeroDivisionError):
+        except Exception:
             return False
         self.lines.append(line)
         self.recipe.append(line)
