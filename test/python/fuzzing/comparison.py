@@ -97,7 +97,7 @@ def random_program(seed, device="cpu"):
     for attempt in itertools.count():
         try:
             program = Generator(f"{seed}.{attempt}").program()
-        except Exception:  # it does not run at its second sizes
+        except Exception:  # it does not run at its second sizes, say
             continue
         if expected := in_eager(program, device):
             return program, expected

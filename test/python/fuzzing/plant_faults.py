@@ -67,7 +67,7 @@ def main():
     for name, *edit in FAULTS:
         with tempfile.TemporaryDirectory() as folder:
             environment = {**os.environ, "LD_PRELOAD": str(build_with(*edit, Path(folder)))}
-            fuzz = [sys.executable, "-m", "fuzzing", "--stop"]
+            fuzz = [sys.executable, "-m", "fuzzing", "--stop", "--jobs", "1"]
             output = subprocess.run(fuzz, env=environment, capture_output=True, text=True).stdout
         report = re.search(r"^Program .*?^Settings.*?$", output, re.MULTILINE | re.DOTALL)
         print(f"== {name}\n{report[0] if report else 'It was missed.'}\n", flush=True)
