@@ -126,7 +126,16 @@ class Signed(torch.autograd.Function):
 
 
 @pytest.mark.parametrize(
-    "after", [Signed.apply, F.leaky_relu, F.hardtanh, F.elu, F.selu, torch.square]
+    "after",
+    [
+        Signed.apply,
+        F.leaky_relu,
+        F.hardtanh,
+        F.elu,
+        F.selu,
+        torch.square,
+        lambda x: Biased.apply(x[None]).cumprod(0),
+    ],
 )
 def test_zeros_and_ties_reach_a_function_as_in_eager(after):
     def scenario(compile):

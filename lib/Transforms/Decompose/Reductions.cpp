@@ -134,7 +134,8 @@ void addReductions(DecompositionTable &table) {
   });
   table.add("cumprod", [](Call c) {
     const auto [x, dim] = scanned(c);
-    return x.runningProduct(dim).reshape(c.sizes());
+    // As in eager, the gradient for one step does not read the result.
+    return (x.sizes()[dim] == 1 ? x.map<CopyOp>() : x.runningProduct(dim)).reshape(c.sizes());
   });
   table.add("mm bmm", [](Call c) { return c.tensor(0).matmul(c.tensor(1)); });
   table.add("addmm baddbmm", addmm);

@@ -50,7 +50,7 @@ class Generator:
         settings, calls = self.settings(), [self.inputs]
         if settings.second_order or "autograd.grad" in source:  # Trace raises an error for these
             source = re.sub(r".*@.*(once_differentiable|opaque)\n", "", source)
-            # A pool's second derivative is absent rather than zeros, which these backwards can tell.
+            # A pool's second derivative is absent, not zeros, which these backwards can tell.
             if "_pool" in source and re.search("Function|register_hook", source):
                 raise ValueError("it would show a known difference")
         if settings.dynamic:

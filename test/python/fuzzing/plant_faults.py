@@ -55,20 +55,21 @@ def build_with(source, right, wrong, folder):
     compile = next(line for line in commands if line.endswith(source))
     object_file = re.search(r" -o (\S+)", compile)[1]
     compile = compile.replace(str(ROOT / source), f"{faulty} -I{(ROOT / source).parent}")
-    link = re.sub(r"-\S*-dependency-file\S*", "", commands[-1]).replace(LIBRARY, f"{folder}/lib.so")
+    link = re.sub(r"-\S*-dependency-file\S*", "", commands[-1])
+    link = link.replace(LIBRARY, str(folder / Path(LIBRARY).name))
     for command in (compile, link):
         moved = command.replace(object_file, f"{folder}/Faulty.o")
         subprocess.run(moved, shell=True, check=True, cwd=ROOT / "build")
-    return folder / "lib.so"
 
 
 def main():
     missed = 0
     for name, *edit in FAULTS:
         with tempfile.TemporaryDirectory() as folder:
-            environment = {**os.environ, "LD_PRELOAD": str(build_with(*edit, Path(folder)))}
+            build_with(*edit, Path(folder))
+            environment = {**os.environ, "LD_LIBRARY_PATH": folder}
             fuzz = [sys.executable, "-m", "fuzzing", "--stop", "--jobs", "1"]
-            output = subprocess.run(fuzz, env=environment, capture_output=True, text=True).stdout
+            output = subprocess.run(fuzz, env=environment, stdout=subprocess.PIPE, text=True).stdout
         report = re.search(r"^Program .*?^Settings.*?$", output, re.MULTILINE | re.DOTALL)
         print(f"== {name}\n{report[0] if report else 'It was missed.'}\n", flush=True)
         missed += not report
