@@ -92,7 +92,8 @@ class _GraphImport:
         tensor = torch.empty_strided(
             described.sizes, described.strides, dtype=real.dtype, device=real.device
         )
-        if real.requires_grad and real.is_leaf:
+        # Asking an updated view for its history would run its operator again, in this fake mode.
+        if real.requires_grad and not real._is_view() and real.is_leaf:
             tensor.requires_grad_()
         elif real.requires_grad:  # only what is not a leaf can be updated in place
             tensor = with_history(tensor)

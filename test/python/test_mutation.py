@@ -4,7 +4,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 import trace_mlir
-from checks import check_scenario, check_step, compile_with_trace
+from checks import assert_same, check_scenario, check_step, compile_with_trace
 
 
 def update_without_grad(x):
@@ -324,3 +324,21 @@ def test_a_tensor_that_gets_its_history_through_a_view_keeps_a_custom_gradient(u
         return buffer.sin()
 
     check_step(function, torch.randn(4, requires_grad=True))
+
+
+@pytest.mark.usefixtures("lenient")
+def test_a_piece_takes_a_view_whose_base_is_updated_later(recwarn):
+    class Twice(torch.autograd.Function):
+        @staticmethod
+        def forward(ctx, x):
+            return x, x
+
+    def function(x):
+        base = x * 2
+        first = base[0]
+        Twice.apply(base)
+        return base.sub_(first.cos())
+
+    x = torch.randn(1, requires_grad=True)
+    assert_same(compile_with_trace(function)(x), function(x))
+    assert not any("tracing it raised" in str(warning.message) for warning in recwarn)

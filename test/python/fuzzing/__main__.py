@@ -100,7 +100,8 @@ def main():
     _warm_up()
 
     seeds = range(options.first, options.first + options.programs)
-    batches = [seeds[start : start + _BATCH] for start in range(0, len(seeds), _BATCH)]
+    step = _BATCH // 10 if options.stop else _BATCH
+    batches = [seeds[start : start + step] for start in range(0, len(seeds), step)]
     counts = collections.Counter()
     with ProcessPoolExecutor(options.jobs, _FORK) as pool:
         for found in pool.map(functools.partial(_check, options=options), batches):

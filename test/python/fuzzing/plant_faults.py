@@ -68,10 +68,10 @@ def main():
         with tempfile.TemporaryDirectory() as folder:
             build_with(*edit, Path(folder))
             environment = {**os.environ, "LD_LIBRARY_PATH": folder}
-            fuzz = [sys.executable, "-m", "fuzzing", "--stop", "--jobs", "1"]
+            fuzz = [sys.executable, "-m", "fuzzing", "--stop", "--jobs", "1", "--no-shrink"]
             output = subprocess.run(fuzz, env=environment, stdout=subprocess.PIPE, text=True).stdout
-        report = re.search(r"^Program .*?^Settings.*?$", output, re.MULTILINE | re.DOTALL)
-        print(f"== {name}\n{report[0] if report else 'It was missed.'}\n", flush=True)
+        report = re.search(r"^Program .*", output, re.MULTILINE)
+        print(f"{name}\n  {report[0] if report else 'It was missed.'}", flush=True)
         missed += not report
     return missed
 
