@@ -1,6 +1,7 @@
 """Tells a rounding error from a wrong result, by how far eager moves when it rounds otherwise."""
 
 from math import inf, nan
+from zlib import crc32
 
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
@@ -21,7 +22,7 @@ _MATMULS = {"mm", "bmm", "mv", "dot"}
 class Jitter(TorchDispatchMode):
     """Moves the operands and results of arithmetic by up to two units in the last place.
 
-    Equal values move alike and zeros stay, so that this never excuses a fault at a tie or a kink.
+    An operator moves equal values alike, and zeros stay, so faults at ties and kinks still show.
     """
 
     def __init__(self, seed, matmuls_are_narrow, forward_is_regrouped):
@@ -30,14 +31,16 @@ class Jitter(TorchDispatchMode):
         self.swaps = _SWAPS.get(seed % 8)
         self.forward_is_regrouped = forward_is_regrouped
 
-    def _moved(self, tensor, is_narrow):
+    def _moved(self, tensor, name):
         if not tensor.is_floating_point() or tensor._is_zerotensor() or tensor.is_meta:
             return tensor
-        is_narrow &= tensor.dtype == torch.float32
+        is_narrow = self.matmuls_are_narrow and name in _MATMULS and tensor.dtype == torch.float32
         unit = torch.finfo(torch.bfloat16 if is_narrow else tensor.dtype).eps
         wide = tensor.double()
         mantissa = wide.abs().nan_to_num(0, 0).frexp().mantissa
-        shift = (mantissa * 1e9 * (1 + self.phase) + self.phase).sin() * 2 * unit
+        shift = (
+            (mantissa * 1e9 * (1 + self.phase) + self.phase + crc32(name.encode())).sin() * 2 * unit
+        )
         # A backward adds up the gradients of equal values before it multiplies them.
         if self.swaps and (self.forward_is_regrouped or torch._C._current_graph_task_id() >= 0):
             wide = wide.nan_to_num(*self.swaps)
@@ -49,7 +52,7 @@ class Jitter(TorchDispatchMode):
             return op(*args, **(kwargs or {}))
 
         def move(tensor):
-            return self._moved(tensor, self.matmuls_are_narrow and name in _MATMULS)
+            return self._moved(tensor, name)
 
         def move_in_place(tensor):
             moved = move(tensor)
