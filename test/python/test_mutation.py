@@ -254,6 +254,12 @@ def test_a_hook_on_an_output_may_get_none():
     check_scenario(scenario)
 
 
+hooks_a_stale_view = pytest.mark.skipif(
+    torch.__version__ < "2.16", reason="older versions can crash at that, in eager too"
+)
+
+
+@hooks_a_stale_view
 def test_a_hook_on_a_view_does_not_see_its_older_views_after_an_update():
     def function(x):
         outer = (x + 1)[1:]
@@ -292,6 +298,7 @@ def test_an_updated_input_gets_the_gradient_of_its_later_uses():
     check_scenario(scenario)
 
 
+@hooks_a_stale_view
 def test_a_returned_view_goes_past_a_hook_in_between_after_an_update():
     def function(x):
         outer = x[1:]

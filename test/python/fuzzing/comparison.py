@@ -50,6 +50,7 @@ def _differentiate(outputs, leaves, settings, seen):
         # A second derivative of zeros may be absent, so only a first one can tell them apart.
         bias = 0 if settings.second_order else 0.125
         for output in some(outputs):
+            assert output.grad_fn or output.is_leaf  # older versions crash on a stale history
             output.register_hook(lambda grad: None if grad is None else grad * 0.5 + bias)
     wanted = some(leaves) + [y for y in outputs if settings.hooks_outputs and choose.random() < 0.3]
     options = {"allow_unused": True, "create_graph": settings.second_order}

@@ -348,6 +348,8 @@ class Generator:
         return name
 
     def hook(self, name):
+        if torch.__version__ < "2.16" and self.scope[name]._is_view() and self.scope[name]._version:
+            return  # eager can crash at that
         if self.chance(0.15):
             hook = f"hook{len(self.definitions)}"
             self.declare(f"@trace_mlir.opaque\ndef {hook}(grad):\n    return grad.sin() + 0.5\n")
