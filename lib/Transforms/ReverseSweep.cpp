@@ -200,9 +200,10 @@ void ReverseSweep::visitPrimitive(Operation *op, Value cotangent) {
     const Value term = pullBack(op, operand->getOperandNumber(), gradient, read).value();
     if (op->hasAttr(attr::keepPrecision))
       term.getDefiningOp()->setAttr(attr::keepPrecision, builder.getUnitAttr());
-    // A gradient that is all zeros is still absent if the cotangent is.
-    const bool constant = term.getDefiningOp<FullOp>();
-    sums[operand->get()].add(constant ? gate(term, cotangent) : term);
+    // Zeros are still absent if the cotangent is, and a part of a slice's gradient may fold to
+    // some.
+    const bool hasZeros = term.getDefiningOp<FullOp>() || isa<SliceOp>(op);
+    sums[operand->get()].add(hasZeros ? gate(term, cotangent) : term);
   }
 }
 

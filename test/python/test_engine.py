@@ -351,3 +351,23 @@ def test_the_padding_of_an_absent_gradient_is_absent():
         return DropSecond.apply(x, whole)
 
     check_step(function, *(torch.randn(2, 2, requires_grad=True) for _ in range(2)))
+
+
+def test_an_unused_strided_slice_does_not_run_the_function_before_it():
+    class Biased(torch.autograd.Function):
+        @staticmethod
+        def forward(ctx, x):
+            return x * 2
+
+        @staticmethod
+        def backward(ctx, grad):
+            return grad + 0.25
+
+    def function(x):
+        return (Biased.apply(x) + 1)[:5:2].zero_(), x.atan()
+
+    def scenario(compile):
+        x = torch.randn(8, requires_grad=True)
+        return torch.autograd.grad(compile(function)(x)[1].sum(), x)
+
+    check_scenario(scenario)
