@@ -205,21 +205,22 @@ def test_closure_kept_on_the_context():
     observe(scenario, fullgraph=True)
 
 
+class ScaleBySetting(Function):
+    @staticmethod
+    def forward(ctx, x, settings):
+        ctx.settings = settings
+        return x * 2
+
+    @staticmethod
+    def backward(ctx, grad):
+        return grad * ctx.settings["gain"], None
+
+
 @pytest.mark.parametrize("changes", [False, True])
 def test_dict_that_is_made_inside(changes):
-    class Scale(Function):
-        @staticmethod
-        def forward(ctx, x, settings):
-            ctx.settings = settings
-            return x * 2
-
-        @staticmethod
-        def backward(ctx, grad):
-            return grad * ctx.settings["gain"], None
-
     def model(x):
         settings = {"gain": 3}
-        output = Scale.apply(x.sin(), settings).exp()
+        output = ScaleBySetting.apply(x.sin(), settings).exp()
         if changes:
             settings["gain"] = 5
         return output
@@ -571,19 +572,9 @@ def test_code_or_settings_that_are_replaced_are_never_read_stale(rule, change, d
 
 @pytest.mark.parametrize("leaves_by", ["return", "attribute", "item", "graph break"])
 def test_container_that_is_changed_after_the_graph(leaves_by):
-    class Scale(Function):
-        @staticmethod
-        def forward(ctx, x, settings):
-            ctx.settings = settings
-            return x * 2
-
-        @staticmethod
-        def backward(ctx, grad):
-            return grad * ctx.settings["gain"], None
-
     def model(x, owner):
         settings = {"gain": 3}
-        output = Scale.apply(x.sin(), settings).exp()
+        output = ScaleBySetting.apply(x.sin(), settings).exp()
         if leaves_by == "attribute":
             owner.settings = settings
         elif leaves_by == "item":

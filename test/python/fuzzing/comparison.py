@@ -151,8 +151,8 @@ def compare(program, device, actual, expected):
     unexplained = {name: error > 0 for name, error in excess.items() if (error > 0).any()}
     if not unexplained:
         return Verdict("same")
+    swaps = bool(_REGROUPED.search(program.source))
     for seed in range(_MOST_JITTERS):
-        swaps = bool(_REGROUPED.search(program.source))
         with Jitter(seed, "trace-autocast" in program.settings.passes, swaps):
             moved = observe(program.build(), program, device)
         for name, where in unexplained.items():

@@ -99,6 +99,9 @@ class Generator:
     def shape(self, name):
         return list(self.scope[name].shape)
 
+    def can_index(self, name):
+        return min(self.shape(name), default=0) > 0
+
     def dim(self, name):
         return self.random.randrange(max(len(self.shape(name)), 1))
 
@@ -251,7 +254,7 @@ class Generator:
             self.define(f"torch.{self.pick_from(['cat', 'stack'])}([{listed}], {self.dim(name)})")
 
     def indexing(self, name):
-        if 0 in self.shape(name) or not self.shape(name):
+        if not self.can_index(name):
             return
         dim, choice = self.dim(name), self.random.randrange(5)
         size = f"{name}.size({dim})"
@@ -269,7 +272,7 @@ class Generator:
             self.define(f"{name}.{method}({dim}, {index}, {name} * {self.partner(name)})")
 
     def put(self, name):
-        if 0 in self.shape(name) or not self.shape(name):
+        if not self.can_index(name):
             return
         index = self.positions(f"[min({name}.size(0), 9)]", f"{name}.size(0)")
         choices = [
@@ -281,7 +284,7 @@ class Generator:
 
     def library_call(self, name):
         """Most of these are generated when they are small."""
-        if 0 in self.shape(name) or not self.shape(name) or self.values == "special":
+        if not self.can_index(name) or self.values == "special":
             return
         rows = f"{name}.reshape(-1, 1, {name}.size(-1))"
         if self.chance(0.3):
@@ -316,7 +319,7 @@ class Generator:
             self.define(f"{product.format(name, weight)} * {1 / max(shape[-1], 1):.2g}")
 
     def layer(self, name):
-        if 0 in self.shape(name) or not self.shape(name):
+        if not self.can_index(name):
             return
         if self.chance(0.3):
             target = self.positions(f"[{name}[..., 0].numel()]", f"{name}.size(-1)")
