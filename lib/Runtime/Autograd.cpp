@@ -35,15 +35,11 @@ bool willRun(torch::autograd::Node *node) {
   return plan && plan->needed_;
 }
 
-SourceNode::~SourceNode() { frame->forget(source, this); }
-
 bool SourceNode::isObserved() {
   const auto *plan = planFor(this);
   return (plan && plan->captures_) || !tensor_pre_hooks().empty() ||
          !retains_grad_hooks().empty() || !pre_hooks().empty() || !post_hooks().empty();
 }
-
-SinkNode::~SinkNode() { frame->forget(this); }
 
 variable_list FrameNode::Route::follow(Frame &frame, const variable_list &cotangents) const {
   TORCH_CHECK(torch::autograd::get_current_graph_task_nodes_in_graph(),

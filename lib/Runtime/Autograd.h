@@ -14,13 +14,47 @@ class Frame;
 /// PyTorch changed the kind of pointer that holds a node.
 using NodePointer = decltype(torch::autograd::Edge::function);
 
+constexpr bool nodesAreShared = std::is_same_v<NodePointer, std::shared_ptr<torch::autograd::Node>>;
+
+/// A node that any thread may drop at any time, unless the running backward holds it.
+template <class Kind> class WeakNode {
+public:
+  WeakNode() = default;
+  WeakNode(const NodePointer &owner) : weak(owner), node(static_cast<Kind *>(owner.get())) {}
+
+  NodePointer lock() const { return weak.lock(); }
+  Kind *get() const { return weak.expired() ? nullptr : node; }
+
+private:
+  std::conditional_t<nodesAreShared, std::weak_ptr<torch::autograd::Node>,
+                     c10::weak_intrusive_ptr<torch::autograd::Node>>
+      weak{NodePointer()};
+  Kind *node = nullptr;
+};
+
 /// Whether the running backward will call the node, which may be null or dying.
 bool willRun(torch::autograd::Node *node);
 
-class FrameNode : public torch::autograd::Node {
+template <class Node> class OwnsFrame : public Node {
 public:
-  FrameNode(std::shared_ptr<Frame> frame, torch::autograd::edge_list edges)
+  OwnsFrame(std::shared_ptr<Frame> frame, torch::autograd::edge_list edges)
       : Node(std::move(edges)), frame(std::move(frame)) {}
+
+  /// An intrusive node's destructor waits for the frame's weak reference, and this runs instead.
+  /// A shared node has no such method to override.
+  // NOLINTNEXTLINE(modernize-use-override,portability-template-virtual-member-function)
+  void release_resources() {
+    Node::release_resources();
+    frame.reset();
+  }
+
+protected:
+  std::shared_ptr<Frame> frame;
+};
+
+class FrameNode : public OwnsFrame<torch::autograd::Node> {
+public:
+  using OwnsFrame::OwnsFrame;
 
   void compiled_args(torch::autograd::CompiledNodeArgs &arguments) const final;
   torch::autograd::variable_list apply_with_saved(const torch::autograd::variable_list &cotangents,
@@ -43,8 +77,6 @@ protected:
     return route().follow(*frame, cotangents);
   }
 
-  const std::shared_ptr<Frame> frame;
-
 private:
   /// How a captured backward finds the frame: a tensor that holds its address.
   mutable at::Tensor handle;
@@ -54,7 +86,6 @@ class SourceNode final : public FrameNode {
 public:
   SourceNode(std::shared_ptr<Frame> frame, torch::autograd::edge_list edges, unsigned source)
       : FrameNode(std::move(frame), std::move(edges)), source(source) {}
-  ~SourceNode() override;
 
   std::string name() const override { return "TraceBackward"; }
   /// Whether a hook, `retain_grad` or `autograd.grad` will look at the gradient that arrives here.
@@ -71,7 +102,6 @@ public:
   SinkNode(std::shared_ptr<Frame> frame, torch::autograd::edge_list edges,
            std::span<const unsigned> targets)
       : FrameNode(std::move(frame), std::move(edges)), targets(targets.begin(), targets.end()) {}
-  ~SinkNode() override;
 
   std::string name() const override { return "TraceGradients"; }
 
@@ -87,7 +117,7 @@ template <class Kind, class Pointer = NodePointer, class... Arguments>
 Pointer makeNode(const at::TensorOptions &options, c10::IntArrayRef sizes,
                  Arguments &&...arguments) {
   Pointer node;
-  if constexpr (std::is_same_v<Pointer, std::shared_ptr<torch::autograd::Node>>) {
+  if constexpr (nodesAreShared) {
     // NOLINTNEXTLINE(clang-analyzer-cplusplus.NewDeleteLeaks)
     node = Pointer(new Kind(std::forward<Arguments>(arguments)...),
                    [](auto *dead) { deleteNode(dead); });

@@ -83,7 +83,7 @@ std::vector<at::Tensor> Executable::call(Run run, c10::ArrayRef<at::Tensor> orig
   interpret(*this, run);
   std::shared_ptr<Frame> frame;
   if (std::ranges::any_of(edges, &torch::autograd::Edge::is_valid))
-    frame = Frame::attach(shared_from_this(), run, std::move(edges));
+    frame = Frame::attach(shared_from_this(), run, originals, std::move(edges));
 
   std::vector<at::Tensor> results;
   results.reserve(program->results.size());
@@ -93,6 +93,8 @@ std::vector<at::Tensor> Executable::call(Run run, c10::ArrayRef<at::Tensor> orig
       results.push_back(std::move(value));
       continue;
     }
+    if (frame && frame->isCopiedToView(&result - program->results.data(), originals))
+      continue;
     const at::Tensor &target = originals[*result.writes];
     const bool unversioned = program->arguments[*result.writes].unversioned;
     if (value.is_same(target) || copyIfSmall(value, target)) {
@@ -101,7 +103,7 @@ std::vector<at::Tensor> Executable::call(Run run, c10::ArrayRef<at::Tensor> orig
       continue;
     }
     // With the result's own node, the argument's hooks see its gradient from inside the trace too.
-    // Only autograd's copy can give a view's base the new history, or refuse a leaf.
+    // Only autograd's copy can refuse a leaf.
     const bool takesNode = value.requires_grad() && !unversioned && !target.is_view() &&
                            target.device() == value.device() &&
                            !(target.is_leaf() && target.requires_grad());

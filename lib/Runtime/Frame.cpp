@@ -57,7 +57,7 @@ NodePointer Frame::addSink(std::span<const unsigned> targets, edge_list edges, b
                                         std::move(edges), targets);
   for (unsigned position = 0; position < targets.size(); ++position) {
     Outlet &outlet = outlets[targets[position]];
-    (secondOrder ? outlet.second : outlet.first) = static_cast<SinkNode *>(node.get());
+    (secondOrder ? outlet.second : outlet.first) = node;
     if (!secondOrder)
       outlet.position = position;
   }
@@ -65,26 +65,32 @@ NodePointer Frame::addSink(std::span<const unsigned> targets, edge_list edges, b
 }
 
 NodePointer Frame::sinkNode(unsigned target, bool secondOrder) {
-  SinkNode *first = outlets[target].first, *second = outlets[target].second;
+  const Outlet &outlet = outlets[target];
+  NodePointer first = outlet.first.lock();
   if (target >= autograd.inputs.size() && !first)
     return addSink({&target, 1}, {Edge(sourceNode(target - autograd.inputs.size()), 0)}, false);
-  if (!first && outlets[target].edge.is_valid())
-    return second ? second->getptr() : addSink({&target, 1}, {outlets[target].edge}, true);
-  if (!first)
-    return {};
   // A saved intermediate may depend on fewer inputs than the results do.
-  if (!secondOrder || first->targets.size() == 1)
-    return first->getptr();
-  if (second)
-    return second->getptr();
-  NodePointer node = addSink({&target, 1}, {first->next_edge(outlets[target].position)}, true);
-  node->set_sequence_nr(first->sequence_nr());
+  if (first ? !secondOrder || first->num_outputs() == 1 : !outlet.edge.is_valid())
+    return first;
+  if (NodePointer second = outlet.second.lock())
+    return second;
+  NodePointer node =
+      addSink({&target, 1}, {first ? first->next_edge(outlet.position) : outlet.edge}, true);
+  if (first)
+    node->set_sequence_nr(first->sequence_nr());
   return node;
 }
 
+Edge Frame::edgeInto(unsigned source) {
+  if (source < autograd.outputs.size())
+    if (const NodePointer sink = outlets[autograd.inputs.size() + source].first.lock())
+      return sink->next_edge(0);
+  return {sourceNode(source), 0};
+}
+
 NodePointer Frame::sourceNode(unsigned source) {
-  if (SourceNode *known = sources[source])
-    return known->getptr();
+  if (NodePointer known = sources[source].lock())
+    return known;
   edge_list edges;
   const bool secondOrder = source >= autograd.outputs.size();
   const std::vector<unsigned> &listed = autograd.reaches[source];
@@ -100,15 +106,43 @@ NodePointer Frame::sourceNode(unsigned source) {
   NodePointer node =
       makeNode<SourceNode>(at::TensorOptions(device).dtype(layout.type), layout.sizes,
                            shared_from_this(), std::move(edges), source);
-  sources[source] = static_cast<SourceNode *>(node.get());
+  sources[source] = node;
   return node;
 }
 
+bool Frame::isCopiedToView(unsigned result, c10::ArrayRef<at::Tensor> originals) const {
+  const std::optional<unsigned> argument = executable->program->results[result].writes;
+  return argument && originals[*argument].is_view() &&
+         !executable->program->arguments[*argument].unversioned &&
+         std::ranges::find(autograd.outputs, result) != autograd.outputs.end();
+}
+
+void Frame::attachOutput(unsigned source, Run &run, c10::ArrayRef<at::Tensor> originals,
+                         Nodes &kept) {
+  if (sources[source].get())
+    return;
+  const unsigned inputs = autograd.inputs.size(), own = inputs + source;
+  for (unsigned target : autograd.reaches[source])
+    if (target >= inputs)
+      attachOutput(target - inputs, run, originals, kept);
+  const NodePointer node = sourceNode(source);
+  const Result &result = executable->program->results[autograd.outputs[source]];
+  torch::autograd::impl::set_gradient_edge(run.slots[*result.slot], {node, 0});
+#ifdef TRACE_HAS_NODE_CREATION_HOOKS
+  torch::autograd::fire_node_creation_hooks(node);
+#endif
+  if (!isCopiedToView(autograd.outputs[source], originals))
+    return;
+  const at::Tensor &view = originals[*result.writes].copy_(run.slots[*result.slot]);
+  kept.push_back(addSink({&own, 1}, {torch::autograd::impl::gradient_edge(view)}, false));
+  outlets[own].leadsToView = true;
+}
+
 std::shared_ptr<Frame> Frame::attach(std::shared_ptr<const Executable> executable, Run &run,
-                                     edge_list edges) {
+                                     c10::ArrayRef<at::Tensor> originals, edge_list edges) {
   auto frame = std::make_shared<Frame>(std::move(executable), run);
   // The engine runs the latest node first, so these run after all the sources that it will reach.
-  c10::SmallVector<NodePointer, 4> sinks;
+  Nodes sinks;
   for (const std::vector<unsigned> &group : frame->executable->inputGroups) {
     edge_list own;
     for (unsigned input : group)
@@ -117,27 +151,9 @@ std::shared_ptr<Frame> Frame::attach(std::shared_ptr<const Executable> executabl
   }
   for (unsigned input : frame->executable->secondOrderInputs)
     frame->outlets[input].edge = std::move(edges[input]);
-  const Program &program = *frame->executable->program;
-  for (unsigned source = 0; source < frame->autograd.outputs.size(); ++source) {
-    const NodePointer node = frame->sourceNode(source);
-    at::Tensor &slot = run.slots[*program.results[frame->autograd.outputs[source]].slot];
-    torch::autograd::impl::set_gradient_edge(slot, {node, 0});
-#ifdef TRACE_HAS_NODE_CREATION_HOOKS
-    torch::autograd::fire_node_creation_hooks(node);
-#endif
-  }
+  for (unsigned source = 0; source < frame->autograd.outputs.size(); ++source)
+    frame->attachOutput(source, run, originals, sinks);
   return frame;
-}
-
-void Frame::forget(unsigned source, SourceNode *node) {
-  sources[source].compare_exchange_strong(node, nullptr);
-}
-
-void Frame::forget(SinkNode *node) {
-  for (unsigned target : node->targets)
-    for (std::atomic<SinkNode *> *sink : {&outlets[target].first, &outlets[target].second})
-      if (*sink == node)
-        *sink = nullptr;
 }
 
 //===--- Saved values -------------------------------------------------------===//
@@ -192,9 +208,9 @@ void Frame::release(const Task &task, const BackwardRequest &request,
   const size_t outputs = autograd.outputs.size();
   consumed.resize(outputs + autograd.inputs.size());
   for (size_t index = 0; index < consumed.size(); ++index)
-    if (index < outputs
-            ? task.cotangents[index].has_value()
-            : request.targets[index - outputs] != Need::None || !outlets[index - outputs].first)
+    if (index < outputs ? task.cotangents[index].has_value()
+                        : request.targets[index - outputs] != Need::None ||
+                              !outlets[index - outputs].first.get())
       consumed[index] = true;
   const bool nothingIsLeft = std::ranges::find(consumed, false) == consumed.end();
   for (size_t index = 0; index < saved.size(); ++index)
@@ -228,18 +244,20 @@ void Frame::receive(unsigned source, at::Tensor cotangent) {
 }
 
 bool Frame::isSettled(const Task &task, unsigned source) const {
-  return task.cotangents[source] || !willRun(sources[source]);
+  return task.cotangents[source] || !willRun(sources[source].get());
 }
 
 bool Frame::isWanted(unsigned target) const {
   auto wants = [](SinkNode *sink, unsigned edge) {
     return willRun(sink) && sink->task_should_compute_output(edge);
   };
-  return wants(outlets[target].first, outlets[target].position) || wants(outlets[target].second, 0);
+  return wants(outlets[target].first.get(), outlets[target].position) ||
+         wants(outlets[target].second.get(), 0);
 }
 
 bool Frame::isObserved(unsigned target) const {
-  return sources[target - autograd.inputs.size()].load()->isObserved();
+  return outlets[target].leadsToView ||
+         sources[target - autograd.inputs.size()].get()->isObserved();
 }
 
 BackwardRequest Frame::requestFor(Task &task, std::span<const unsigned> targets) {
@@ -314,7 +332,7 @@ void Frame::compute(Task &task, const BackwardRequest &request) {
   if (program.autograd) {
     for (unsigned input : program.autograd->inputs) {
       const std::optional<unsigned> source = program.arguments[input].edgeOfSource;
-      edges.push_back(source ? Edge(sourceNode(*source), 0)
+      edges.push_back(source ? edgeInto(*source)
                              : torch::autograd::impl::gradient_edge(run.slots[input]));
     }
   }

@@ -12,18 +12,19 @@ class Frame : public std::enable_shared_from_this<Frame> {
 public:
   Frame(std::shared_ptr<const Executable> executable, const Run &run);
 
-  /// Gives the run's differentiable results their history.
+  /// Gives the run's differentiable results their history, and updates the views that
+  /// `isCopiedToView`.
   static std::shared_ptr<Frame> attach(std::shared_ptr<const Executable> executable, Run &run,
+                                       c10::ArrayRef<at::Tensor> originals,
                                        torch::autograd::edge_list edges);
+  /// Whether it is a view's new value and history, which only autograd's copy can give its base.
+  bool isCopiedToView(unsigned result, c10::ArrayRef<at::Tensor> originals) const;
   /// Keeps what the backward needs. Arguments must have been overwritten by now.
   void save(Run &run, c10::ArrayRef<at::Tensor> originals);
 
   void receive(unsigned source, at::Tensor cotangent);
   /// The gradients for a sink's targets. Once every cotangent is in, they are all computed at once.
   torch::autograd::variable_list deliver(std::span<const unsigned> targets, bool alwaysObserved);
-
-  void forget(unsigned source, SourceNode *node);
-  void forget(SinkNode *node);
 
   const c10::Device device;
 
@@ -40,8 +41,11 @@ private:
   };
   /// The sinks of one target: one for the results' gradients, and one for second derivatives.
   struct Outlet {
-    std::atomic<SinkNode *> first = nullptr, second = nullptr;
+    WeakNode<SinkNode> first, second;
     unsigned position = 0;
+    /// For a result that was copied to a view. As in eager, its gradient from inside the trace
+    /// goes through the view's node and its base's, which may have hooks.
+    bool leadsToView = false;
     /// For an input that only the backward reads, and which so has no first sink.
     torch::autograd::Edge edge;
   };
@@ -56,6 +60,9 @@ private:
     bool isRepeated = false;
   };
 
+  using Nodes = c10::SmallVector<NodePointer, 4>;
+  void attachOutput(unsigned source, Run &run, c10::ArrayRef<at::Tensor> originals, Nodes &kept);
+  torch::autograd::Edge edgeInto(unsigned source);
   NodePointer sourceNode(unsigned source);
   NodePointer sinkNode(unsigned target, bool secondOrder);
   NodePointer addSink(std::span<const unsigned> targets, torch::autograd::edge_list edges,
@@ -79,9 +86,8 @@ private:
   std::recursive_mutex mutex;
   std::vector<Saved> saved;
   std::vector<VersionCheck> versions;
-  /// The nodes own the frame, and tell it when they die. That takes no lock, as it can happen under
-  /// Python's, which a running backward may be waiting for.
-  std::vector<std::atomic<SourceNode *>> sources;
+  /// The nodes own the frame.
+  std::vector<WeakNode<SourceNode>> sources;
   std::vector<Outlet> outlets;
   /// By the engine's id. The engine owns them, so each ends with its run, even one that fails.
   c10::SmallVector<std::pair<int, std::weak_ptr<Task>>, 1> tasks;

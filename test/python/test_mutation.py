@@ -298,6 +298,30 @@ def test_an_updated_input_gets_the_gradient_of_its_later_uses():
     check_scenario(scenario)
 
 
+@pytest.mark.parametrize("watched", ["view", "base"])
+@pytest.mark.parametrize("order", [1, 2])
+def test_an_updated_view_and_its_base_get_the_gradient_of_its_later_uses(watched, order):
+    def function(x, other):
+        other.mul_(x.mul_(3).cos())
+        return (x * other).sin()
+
+    def scenario(compile):
+        leaf = torch.randn(2, 3, 4, dtype=torch.float64, requires_grad=True)
+        bases = leaf[0] * 2, leaf[1] * 2
+        views = [base[1:] for base in bases]
+        total = compile(function, fullgraph=True)(*views).sum()
+        tensors = views if watched == "view" else bases
+        total = total + sum(x.sin().sum() for x in (*views, *bases))
+        if order == 2:
+            total = torch.autograd.grad(total, leaf, create_graph=True)[0].sin().sum()
+        for tensor in tensors:
+            assert tensor.grad_fn
+            tensor.register_hook(lambda grad: None if grad is None else grad * 0.5)
+        return torch.autograd.grad(total, [leaf, *tensors])
+
+    check_scenario(scenario)
+
+
 @hooks_a_stale_view
 def test_a_returned_view_goes_past_a_hook_in_between_after_an_update():
     def function(x):
