@@ -37,6 +37,9 @@ std::shared_ptr<Workspace> Workspace::current() {
   static std::mutex mutex;
   static std::shared_ptr<Workspace> latest;
   static unsigned uses = 0;
+  // LLVM cannot recover from a failed allocation, so one fails here instead if memory is short.
+  constexpr size_t spareBytes = size_t(64) << 20;
+  ::operator delete(::operator new(spareBytes));
   const std::scoped_lock lock(mutex);
   if (uses++ % usesPerWorkspace == 0)
     latest = std::make_shared<Workspace>();

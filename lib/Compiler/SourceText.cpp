@@ -1,8 +1,10 @@
 #include "SourceText.h"
 
+#include "trace/Dialect/Types.h"
 #include "trace/Program/Program.h"
 
 #include "mlir/Bytecode/BytecodeReader.h"
+#include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/FormatVariadic.h"
 #include "llvm/Support/MemoryBufferRef.h"
 
@@ -13,15 +15,22 @@ namespace {
 
 constexpr size_t maxMebibytes = 128, maxBracketDepth = 256;
 
-/// Looks outside strings and comments for what would crash MLIR's parser.
+/// Looks outside strings and comments for what would crash or stall MLIR's parser.
 void checkText(StringRef text, StringRef name) {
   auto refuse = [&](size_t at, const Twine &reason) {
     throw CompileError(
         (name + ":" + Twine(text.take_front(at).count('\n') + 1) + ": error: " + reason).str());
   };
   size_t depth = 0;
+  int64_t dims = 0;
   for (size_t at = 0; at < text.size(); ++at) {
     const StringRef rest = text.drop_front(at);
+    // MLIR reads `1x1x1...` in quadratic time. The verifier sees to ranks that are only just over.
+    if (!llvm::isDigit(rest.front()))
+      dims = rest.front() == 'x' && at > 0 && llvm::isDigit(text[at - 1]) ? dims + 1 : 0;
+    if (dims > 2 * maxRank)
+      refuse(at, "a type has a rank above " + Twine(2 * maxRank) + ", but the limit is " +
+                     Twine(maxRank));
     if (rest.starts_with("//")) {
       at = std::min(text.find_first_of("\r\n", at), text.size());
     } else if (rest.starts_with("->")) {

@@ -270,6 +270,22 @@ def test_running_out_of_memory_raises_and_frees_what_the_step_took():
     assert [gradient.unique().tolist() for gradient in backward()] == [[3], [2]]
 
 
+def test_compiling_without_memory_to_spare_raises():
+    script = """if True:
+        import pytest, torch
+        from test_processes import room_for, scaled_square
+        scaled_square(2)
+        with room_for(24), pytest.raises(MemoryError):
+            scaled_square(3)
+        assert scaled_square(3)(torch.ones(4))[0][0] == 3
+    """
+    # With one arena, no thread has room set aside.
+    settings = os.environ | {"TRACE_CACHE_MIB": "0", "MALLOC_ARENA_MAX": "1"}
+    subprocess.run(
+        [sys.executable, "-c", script], cwd=Path(__file__).parent, env=settings, check=True
+    )
+
+
 def test_idle_buffers_make_room_for_one_of_another_size():
     function, x = scaled_square(2), torch.ones(16 * MEBIBYTE)
     trace_mlir.empty_cache()
