@@ -23,14 +23,6 @@ unsigned vectorBitsFor(ArrayRef<std::string> features) {
 
 namespace {
 
-std::vector<std::string> hostFeatures() {
-  std::vector<std::string> names;
-  for (const CpuFeature &feature : cpuFeatures())
-    if (feature.isOnHost)
-      names.push_back(feature.name);
-  return names;
-}
-
 /// A kernel that moves more than the cache holds would only evict what it stores. Whole lines can
 /// then go straight to memory, without being read first.
 SmallVector<AccessAttr, 2> storesToStream(const KernelModel &model, unsigned lanes) {

@@ -50,6 +50,14 @@ const std::vector<CpuFeature> &cpuFeatures() {
   return features;
 }
 
+std::vector<std::string> hostFeatures() {
+  std::vector<std::string> names;
+  for (const CpuFeature &feature : cpuFeatures())
+    if (feature.isOnHost)
+      names.push_back(feature.name);
+  return names;
+}
+
 void loadCpuCode(Program &program) {
   CpuCode &code = program.cpuCode;
   if (program.device != Device::Cpu || program.kernels.empty())

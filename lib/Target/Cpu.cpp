@@ -121,20 +121,20 @@ std::vector<mlir::OwningOpRef<mlir::ModuleOp>> split(mlir::ModuleOp kernels, siz
 
 CpuModel::CpuModel(StringRef cpu) : tuning(cpu) {
   static const std::string host = sys::getHostCPUName().str();
-  std::unique_ptr<TargetMachine> machine;
   if (cpu.empty()) {
     tuning = host;
-  } else if (createMachine("x86-64")->getMCSubtargetInfo()->isCPUStringValid(cpu)) {
-    machine = createMachine(cpu);
-  } else {
+    features = hostFeatures();
+    return;
+  }
+  if (!createMachine("x86-64")->getMCSubtargetInfo()->isCPUStringValid(cpu)) {
     SmallVector<StringRef> known;
     X86::fillValidCPUArchList(known, /*Only64Bit=*/true);
     throw CompileError(
         ("'" + cpu + "' is not a CPU that LLVM knows; it knows " + join(known, ", ")).str());
   }
+  const std::unique_ptr<TargetMachine> machine = createMachine(cpu);
   for (const CpuFeature &feature : cpuFeatures())
-    if (machine ? machine->getMCSubtargetInfo()->checkFeatures("+" + feature.name)
-                : feature.isOnHost)
+    if (machine->getMCSubtargetInfo()->checkFeatures("+" + feature.name))
       features.push_back(feature.name);
 }
 

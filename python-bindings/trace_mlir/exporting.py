@@ -17,7 +17,7 @@ from ._native import Formula, Op
 from .capture import Capture, Held, capture
 from .dynamo_internals import dims_marked_dynamic, mark_dynamic
 from .errors import Unsupported
-from .options import check_options
+from .options import check_options, check_path
 
 _OPTIONS = ("passes", "plugins", "cpu")
 _DEVICES = ("cpu", "cuda")
@@ -138,8 +138,7 @@ def export(
     """
     if not callable(f):
         raise TypeError(f"f must be a function or a module, but is {f!r}")
-    if not isinstance(path, str | bytes | os.PathLike):
-        raise TypeError(f"path must be a path, but is {path!r}")
+    check_path(path)
     if not isinstance(args, tuple | list) or not all(map(torch.is_tensor, args)):
         raise TypeError("args must be a tuple of tensors; bind other values with a lambda")
     check_options("export", options or {}, _OPTIONS)

@@ -7,6 +7,7 @@ import os
 import torch
 
 from ._native import Model
+from .options import check_path
 
 
 def load(path: str | os.PathLike[str], device: torch.device | str | None = None) -> Model:
@@ -15,6 +16,5 @@ def load(path: str | os.PathLike[str], device: torch.device | str | None = None)
     The file holds machine code, so load only what you would run. `device` is where it runs; by
     default, the first that it was saved for. Raises `LoadError`.
     """
-    if not isinstance(path, str | bytes | os.PathLike):
-        raise TypeError(f"path must be a path, but is {path!r}")
+    check_path(path)
     return Model(path, None if device is None else torch.device(device))

@@ -1,4 +1,4 @@
-"""The options that `torch.compile` and `trace_mlir.export` take."""
+"""The options that `torch.compile`, `trace_mlir.export` and `trace_mlir.load` take."""
 
 from __future__ import annotations
 
@@ -27,3 +27,8 @@ def check_options(owner: str, options: Mapping[str, Any], known: Collection[str]
         expected, fits = OPTIONS[name]
         if not fits(value):
             raise TypeError(f"the option {name!r} must be {expected}, but is {value!r}")
+
+
+def check_path(path: Any) -> None:
+    if not isinstance(path, str | bytes | os.PathLike):
+        raise TypeError(f"path must be a path, but is {path!r}")

@@ -12,6 +12,8 @@ struct CpuFeature {
 };
 /// All that kernels may use beyond baseline x86-64: the features of its levels v2, v3 and v4.
 const std::vector<CpuFeature> &cpuFeatures();
+/// The names of those that this CPU has.
+std::vector<std::string> hostFeatures();
 
 /// Maps the program's code and sets its kernels' entries. Throws `LoadError`, for instance if this
 /// CPU lacks a feature.
