@@ -113,20 +113,8 @@ LogicalResult SliceOp::verify() {
 }
 
 OpFoldResult SliceOp::fold(FoldAdaptor) {
-  if (getStep() != 1)
-    return {};
-  if (getInput().getType() == getType() && getStart() == 0)
-    return getInput();
-  auto concat = getInput().getDefiningOp<ConcatOp>();
-  if (!concat || concat.getDim() != getDim())
-    return {};
-  Size start = 0;
-  for (Value piece : concat.getPieces()) {
-    if (start == getStart() && piece.getType() == getType())
-      return piece;
-    start += sizesOf(piece)[getDim()];
-  }
-  return {};
+  const bool isWhole = getStep() == 1 && getInput().getType() == getType() && getStart() == 0;
+  return isWhole ? getInput() : OpFoldResult();
 }
 
 LogicalResult ConcatOp::verify() {

@@ -149,12 +149,6 @@ Expr applyRule(Operation *op, unsigned operand, const Expr &grad,
             .expand(sizesOf(input))
             .replaceSlice(grad, slice.getDim(), slice.getStart(), int64_t(slice.getStep()));
       })
-      .Case([&](ConcatOp concat) {
-        Size start = 0;
-        for (Value piece : concat.getPieces().take_front(operand))
-          start += sizesOf(piece)[concat.getDim()];
-        return grad.slice(concat.getDim(), start, sizesOf(input)[concat.getDim()]);
-      })
       .Case([&](ReduceOp reduce) {
         if (reduce.getKind() == ReduceKind::Sum)
           return grad.expand(sizesOf(input));

@@ -137,6 +137,11 @@ private:
     return {builder, visible[value] = inside};
   }
 
+  Expr historyOf(Value value) override {
+    const Value zeros = Expr::full(builder, value.getType(), 0).value();
+    return {builder, ReentryOp::create(builder, zeros, sourceFor(value))};
+  }
+
   Value total(Value value) override {
     const Value inside = ReverseSweep::total(value);
     const std::optional<unsigned> output = edges.outputIndex(value);

@@ -31,6 +31,16 @@ struct Tensor {
   bool isBase() const { return !parent || (view ? isa<DetachOp>(view) : parent->isBase()); }
 };
 
+/// A saved value has the history of an input, of a result or of neither, by which one it is. So no
+/// fold or CSE may make it another.
+void keepSavedApart(ApplyOp apply) {
+  Operation *yield = apply.getFwd().front().getTerminator();
+  OpBuilder builder(yield);
+  for (const Value saved : apply.getSaved())
+    if (!isa<BlockArgument>(saved) && !saved.getDefiningOp<HookOp>() && elementOf(saved).isFloat())
+      yield->replaceUsesOfWith(saved, HookOp::create(builder, saved.getLoc(), saved, ValueRange()));
+}
+
 class Functionalizer {
 public:
   explicit Functionalizer(Block &block)
@@ -192,9 +202,10 @@ private:
       write(&tensorOf(store.getTarget()), store.getValue(), !store.getNoGrad());
       replaced.push_back(op);
     } else if (auto apply = dyn_cast<ApplyOp>(op)) {
-      return success(
-          succeeded(functionalizeRegion(apply.getFwd().front(), 0)) &&
-          succeeded(functionalizeRegion(apply.getBwd().front(), apply.getSaved().size())));
+      if (failed(functionalizeRegion(apply.getFwd().front(), 0)))
+        return failure();
+      keepSavedApart(apply);
+      return functionalizeRegion(apply.getBwd().front(), apply.getSaved().size());
     } else if (auto grad = dyn_cast<GradOp>(op)) {
       for (OpOperand &input : grad.getInputsMutable())
         tap(input.get());

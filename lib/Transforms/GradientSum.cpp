@@ -19,19 +19,16 @@ Value GradientSum::join(ImplicitLocOpBuilder &builder, ArrayRef<Slice> disjoint)
   // One flag stands for all the pieces, which keeps a split into many of them linear in size.
   const Expr flag = Expr::full(builder, tensorType({}, builder.getI1Type()), 1);
   const Value anyPresent = GateOp::create(builder, flag.value(), gradients, nullptr, nullptr);
-  // Padding is gated too, as a slice of the result may fold to it.
-  auto append = [&](Value piece) {
-    pieces.emplace_back(builder, GateOp::create(builder, piece, anyPresent, nullptr, nullptr));
-  };
   auto padTo = [&](const Size &position) {
     Sizes gap = whole;
     gap[dim] = position - filled;
     if (gap[dim] != 0)
-      append(Expr::full(builder, tensorType(gap, elementOf(any.getType())), 0).value());
+      pieces.push_back(Expr::full(builder, tensorType(gap, elementOf(any.getType())), 0));
   };
   for (Slice slice : disjoint) {
     padTo(slice.op.getStart());
-    append(slice.gradient);
+    pieces.emplace_back(builder,
+                        GateOp::create(builder, slice.gradient, anyPresent, nullptr, nullptr));
     filled = endOf(slice.op);
   }
   padTo(whole[dim]);

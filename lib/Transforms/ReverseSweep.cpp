@@ -200,10 +200,18 @@ void ReverseSweep::visitPrimitive(Operation *op, Value cotangent) {
     const Value term = pullBack(op, operand->getOperandNumber(), gradient, read).value();
     if (op->hasAttr(attr::keepPrecision))
       term.getDefiningOp()->setAttr(attr::keepPrecision, builder.getUnitAttr());
-    // Zeros are still absent if the cotangent is, and a part of a slice's gradient may fold to
-    // some.
-    const bool hasZeros = term.getDefiningOp<FullOp>() || isa<SliceOp>(op);
-    sums[operand->get()].add(hasZeros ? gate(term, cotangent) : term);
+    // Zeros are still absent if the cotangent is.
+    sums[operand->get()].add(term.getDefiningOp<FullOp>() ? gate(term, cotangent) : term);
+  }
+}
+
+void ReverseSweep::visitConcat(ConcatOp concat, Value gradient) {
+  Size start = 0;
+  for (Value piece : concat.getPieces()) {
+    const Size length = sizesOf(piece)[concat.getDim()];
+    if (activity.isActive(piece))
+      sums[piece].add(Expr(builder, gradient).slice(concat.getDim(), start, length).value());
+    start += length;
   }
 }
 
@@ -244,6 +252,11 @@ void ReverseSweep::visit(Operation *op) {
                      .str());
   } else if (auto slice = dyn_cast<SliceOp>(op); slice && slice.getStep() == 1) {
     sums[slice.getInput()].add(slice, present.front());
+  } else if (auto concat = dyn_cast<ConcatOp>(op)) {
+    visitConcat(concat, present.front());
+  } else if (auto edged = dyn_cast<WithEdgeOp>(op); edged && edged.getFlat()) {
+    const Expr gradient(builder, present.front()), flat = historyOf(edged.getEdge()).map<TruncOp>();
+    sums[edged.getEdge()].add(gradient.zip<WithEdgeOp>(gradient + flat).value());
   } else {
     visitPrimitive(op, present.front());
   }

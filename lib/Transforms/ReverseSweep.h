@@ -23,6 +23,8 @@ protected:
 
   /// A value of the forward, as the backward sees it.
   virtual Expr forward(mlir::Value value) = 0;
+  /// Anything with that value's history.
+  virtual Expr historyOf(mlir::Value value) { return forward(value); }
   /// The whole gradient of an active value, or null. All its uses must have been visited.
   virtual mlir::Value total(mlir::Value value);
   /// What the engine must want for the effects of the op that defines `result` to run.
@@ -58,6 +60,7 @@ private:
   void visit(mlir::Operation *op);
   Reach reachOf(llvm::ArrayRef<mlir::OpResult> results);
   void visitPrimitive(mlir::Operation *op, mlir::Value gradient);
+  void visitConcat(ConcatOp concat, mlir::Value gradient);
   void visitApply(ApplyOp apply, llvm::SmallVector<mlir::Value> arguments,
                   mlir::ValueRange gradients, mlir::ValueRange present, mlir::Value result);
   void visitHook(HookOp hook, mlir::Value gradient);

@@ -89,7 +89,7 @@ class PythonBody:
         return function.forward(self._context, *operands)
 
     def forward(self) -> Forward:
-        run, context = self._importer.emitter.run, self._context
+        run, recorder, context = self._importer.emitter.run, self._importer.recorder, self._context
         # What a forward's own use of autograd saves is not saved for the graph's backward.
         with internals.saved_tensor_hooks_running(False):
             result = run(self._call_forward)
@@ -103,6 +103,8 @@ class PythonBody:
                     returned[index] = run(value.view_as, value)
             elif value.requires_grad:
                 returned[index] = run(value.detach)
+                # If it was saved, that is now the result.
+                recorder.bind(value, recorder.var_of(returned[index]))
         result = tuple(returned) if isinstance(result, tuple) else returned[0]
         return Forward(result, outputs, constants, tensors_in(context.saved_tensors))
 

@@ -22,7 +22,7 @@ from torch._ops import OpOverload
 from .decomposition import decompose
 from .errors import NotPolynomial, Unsupported
 from .foreach import one_by_one
-from .formulas import formula_for, has_eagers_gradient
+from .formulas import formula_for, has_eagers_gradient, has_flat_gradient
 from .ir import Block, index_array, quote
 from .native import NATIVE, is_mispredicted, is_native
 from .overloads import base_name, batch_norm_arguments, functional_form, twin_of, written_operands
@@ -112,6 +112,8 @@ class Emitter:
         # Eager's gradient of the update would go past that hook.
         if any(var.memory.has_hooked_view for var in call.written):
             raise Unsupported(f"{call.op} overwrites a tensor after a view of it got a hook")
+        if differentiable and has_flat_gradient(call.op):
+            call = self._with_flat_input(call)
         if (call.op.is_view and not is_native(call)) or torch.Tag.inplace_view in call.op.tags:
             self._emit_unknown_view(call)
         elif each := one_by_one(call.op):
@@ -135,6 +137,14 @@ class Emitter:
         else:
             self._emit_library_call(call)
 
+    def _with_flat_input(self, call: Call) -> Call:
+        given, *rest = call.arguments
+        flat, name = like(given), self.block.use(given)
+        text = f"with_edge {name}, {name} {{flat}} : {self.syntax.type(given)}"
+        self.block.add([flat], text, self.location)
+        requiring_grad = {flat if var is given else var for var in call.requiring_grad}
+        return dataclasses.replace(call, arguments=[flat, *rest], requiring_grad=requiring_grad)
+
     def _emit_for_second_derivative(self, call: Call) -> bool:
         """In a user's backward, a formula that gives only eager's values gets eager's gradient."""
         if not self.block.is_backward or self.block.detach_is_alias:
@@ -145,20 +155,18 @@ class Emitter:
             else formula_for(call.op) and not has_eagers_gradient(call.op)
         )
         floats = {var for var in vars_in(call.arguments) if var.dtype.is_floating_point}
-        if (
-            not (is_inexact and floats)
-            or call.written
-            or _is_random(call)
-            or "backward" in call.name
-        ):
-            return False
+        is_plain = not (call.written or _is_random(call) or "backward" in call.name)
+        return bool(is_inexact and floats and is_plain) and self._record_backward(call, floats)
+
+    def _record_backward(self, call: Call, requiring_grad: set[Var]) -> bool:
+        """Emit it with PyTorch's formula for its gradient. False if that cannot be traced."""
         try:
             self.emit_with_recorded_backward(
-                call.bind(), call.arguments, floats, call.results, True
+                call.bind(), call.arguments, requiring_grad, call.results, is_builtin=True
             )
-        except NotPolynomial:
-            raise
-        except Exception:  # eager cannot differentiate it either
+        except Exception as error:
+            if isinstance(error, NotPolynomial) or call.written or _is_random(call):
+                raise
             return False
         return True
 
@@ -185,17 +193,7 @@ class Emitter:
             raise Unsupported("an embedding has a sparse gradient")
         if call.op._schema.is_mutable and not set(call.written).isdisjoint(call.requiring_grad):
             raise Unsupported(f"{call.op} updates a tensor that requires grad in place")
-        if is_mispredicted(call):
-            return self._emit_library_call(call, differentiable=True)
-        try:
-            self.emit_with_recorded_backward(
-                call.bind(), call.arguments, call.requiring_grad, call.results, is_builtin=True
-            )
-        except NotPolynomial:
-            raise
-        except Exception:  # a formula that cannot be traced runs in PyTorch's autograd instead
-            if call.written or _is_random(call):
-                raise
+        if is_mispredicted(call) or not self._record_backward(call, call.requiring_grad):
             self._emit_library_call(call, differentiable=True)
 
     def rerun(self, call: Call, function: Callable[..., Any]) -> tuple[list[Var], list[Call]]:

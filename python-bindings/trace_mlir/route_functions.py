@@ -82,7 +82,9 @@ class _FunctionCall:
         )
         if needs_grad and not late:
             watch(self.frame, backward.constants, in_backward=True)
-        if dynamo_is_right and not is_marked(function):
+        # Dynamo loses that mark from an input that the forward returns.
+        may_mark_input = needs_grad and "mark_non_differentiable" in forward.loaded
+        if dynamo_is_right and not (is_marked(function) or may_mark_input):
             return None
         if early := forward.reason(Trait.COLLECTIVE, Trait.STATE, Trait.OBJECT, Trait.TENSOR):
             self.obstacle = f"its forward {early}"

@@ -371,3 +371,24 @@ def test_an_unused_strided_slice_does_not_run_the_function_before_it():
         return torch.autograd.grad(compile(function)(x)[1].sum(), x)
 
     check_scenario(scenario)
+
+
+@pytest.mark.parametrize("join", [torch.cat, torch.stack])
+def test_a_piece_that_is_cut_off_again_gets_zeros(join):
+    x, w = (torch.randn(1, 3, requires_grad=True) for _ in range(2))
+    check_step(lambda x, w: join([x, w])[:1].sin(), x, w)
+
+
+@pytest.mark.parametrize("same", [lambda x: x, torch.Tensor.contiguous])
+def test_a_returned_input_may_be_marked_as_not_differentiable(same):
+    class Both(torch.autograd.Function):
+        @staticmethod
+        def forward(ctx, x):
+            ctx.mark_non_differentiable(constant := same(x))
+            return x.sin(), constant
+
+        @staticmethod
+        def backward(ctx, grad, other):
+            return grad + other
+
+    check_step(lambda x: Both.apply(x * 2), torch.randn(3, requires_grad=True))

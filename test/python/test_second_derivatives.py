@@ -6,6 +6,7 @@ import warnings
 import pytest
 import torch
 import torch.nn.functional as F
+import trace_mlir
 from checks import assert_same, check_scenario, compile_with_trace, ramp_like
 from torch.utils._pytree import tree_leaves
 
@@ -135,6 +136,14 @@ class Signed(torch.autograd.Function):
         F.selu,
         torch.square,
         lambda x: Biased.apply(x[None]).cumprod(0),
+        lambda x: F.avg_pool1d(x.view(1, -1), 2),
+        lambda x: F.max_pool1d(x.view(1, -1), 2),
+        lambda x: F.adaptive_avg_pool1d(x.view(1, -1), 2),
+        lambda x: F.adaptive_max_pool1d(x.view(1, -1), 2)[0],
+        lambda x: F.pad(x.view(1, -1), (1, 1), "reflect"),
+        lambda x: F.pad(x.view(1, -1), (1, 1), "replicate"),
+        lambda x: F.nll_loss(x.view(1, -1), torch.tensor([1])),
+        lambda x: F.nll_loss(x.view(1, -1, 1, 1), torch.tensor([[[1]]])),
     ],
 )
 def test_zeros_and_ties_reach_a_function_as_in_eager(after):
@@ -171,5 +180,45 @@ def test_an_operator_in_a_hook_has_eagers_derivative_where_its_formula_overflows
         x = torch.tensor([-1.0, 0.01, 1.0], requires_grad=True)
         (slope,) = torch.autograd.grad(compile(function)(x).sum(), x, create_graph=True)
         return torch.autograd.grad(slope.sum(), x)
+
+    check_scenario(scenario)
+
+
+@pytest.mark.parametrize(
+    "make_saved",
+    [lambda x, y: x, lambda x, y: y, lambda x, y: x.view_as(x).detach(), lambda x, y: x.exp()],
+    ids=["input", "result", "alias", "temporary"],
+)
+@pytest.mark.parametrize("make_result", [lambda x: x.view_as(x), torch.exp], ids=["view", "exp"])
+def test_a_saved_tensor_has_its_own_history_although_it_equals_another(make_result, make_saved):
+    @trace_mlir.function
+    class Scale(torch.autograd.Function):
+        @staticmethod
+        def forward(ctx, x):
+            y = make_result(x)
+            ctx.save_for_backward(make_saved(x, y))
+            return y
+
+        @staticmethod
+        def backward(ctx, grad):
+            return grad * ctx.saved_tensors[0].sin()
+
+    def scenario(compile):
+        x = torch.randn(3, requires_grad=True)
+        y = compile(lambda x: Scale.apply(x * 2) * 3, fullgraph=True)(x)
+        (slope,) = torch.autograd.grad(y.sum(), x, create_graph=True)
+        return torch.autograd.grad(slope.sum() + x.sum(), x)
+
+    check_scenario(scenario)
+
+
+@pytest.mark.filterwarnings("ignore:var..*degrees of freedom")
+@pytest.mark.parametrize("reduce", [torch.mean, torch.var])
+def test_the_mean_of_nothing_adds_no_nan(reduce):
+    def scenario(compile):
+        x, w = torch.ones(0, 3, requires_grad=True), torch.ones(2, requires_grad=True)
+        y = compile(lambda x, w: reduce(x) * w)(x, w)
+        (slope,) = torch.autograd.grad(y.sum(), x, create_graph=True)
+        return y, torch.autograd.grad(slope.sum() + w.sum(), w)
 
     check_scenario(scenario)

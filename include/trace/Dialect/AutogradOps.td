@@ -237,11 +237,14 @@ def Trace_WithEdgeOp : Trace_Op<"with_edge", [Pure, SameOperandsAndResultType]> 
     Equals `value`, and sends its whole gradient to `edge`. It is what a tensor
     becomes when it is updated under `no_grad`.
 
+    With `flat`, that gradient has a derivative of zeros by `edge`, rather than
+    none, as a pool's has in eager. `edge` is not saved for it.
+
     ```mlir
     %y = trace.with_edge %x, %w : tensor<4xf32>
     ```
   }];
-  let arguments = (ins Trace_Tensor:$value, Trace_Tensor:$edge);
+  let arguments = (ins Trace_Tensor:$value, Trace_Tensor:$edge, UnitAttr:$flat);
   let results = (outs Trace_Tensor:$result);
   let assemblyFormat = "$value `,` $edge attr-dict `:` type($result)";
 }

@@ -85,6 +85,8 @@ public:
   /// formulas that read the result, a second derivative goes through the result's hooks.
   Expr withRule(llvm::function_ref<Expr(const Expr &)> formula,
                 llvm::function_ref<Expr(const Expr &, const Expr &)> rule) const;
+  /// This tensor, whose gradient has a derivative of zeros by it, rather than none.
+  Expr flat() const { return with(WithEdgeOp::create(*builder, held, held, /*flat=*/true)); }
   /// Raises an error at run time unless all of this boolean is true.
   void require(llvm::StringRef message, bool indexError = false) const;
 

@@ -39,6 +39,9 @@ public:
   unsigned resultCount() const { return op->getNumResults(); }
   Sizes sizes(unsigned result = 0) const { return sizesOf(resultType(result)); }
   mlir::Type element(unsigned result = 0) const { return elementOf(resultType(result)); }
+  bool isHooked(unsigned result = 0) const {
+    return llvm::any_of(op->getResult(result).getUsers(), llvm::IsaPred<HookOp>);
+  }
   mlir::Type integerType(unsigned bits) const { return builder.getIntegerType(bits); }
   Expr full(double number) const { return Expr::full(builder, resultType(0), number); }
 

@@ -30,31 +30,6 @@ bool isView(AtenOp op) {
   return entry != decompositions().end() && (entry->second.flags & Decomposition::View);
 }
 
-namespace {
-
-/// Whether it is a product whose result eager's backward reads, as ours does not.
-bool isReadProduct(AtenOp op, const AtenCall &call) {
-  const bool isRunning = op.getCallee() == "aten::cumprod";
-  return (isRunning || op.getCallee().starts_with("aten::prod")) && call.tensor().rank() > 0 &&
-         !(isRunning && call.sizes()[call.axis(1)] == 1);
-}
-
-/// The same product, whose second derivative goes through its hooks unless it has a zero, as in
-/// eager. Its gradient is divided by the product before them, and multiplied by the one after.
-Expr throughResult(const Expr &product) {
-  auto one = [](const Expr &y) {
-    const Expr size = y.map<AbsOp>();
-    const Expr divides = ((size > 0) & (size < INFINITY)).reduce(ReduceKind::Min, reduced(y, {}));
-    const Expr safe = divides.select(y, y.like(1.0));
-    return y.like(1.0).zip<WithEdgeOp>(safe / safe.map<DetachOp>());
-  };
-  auto copy = [](const Expr &x) { return x.map<CopyOp>(); };
-  return product.withRule(copy, [&](const Expr &y, const Expr &grad) { return grad / one(y); })
-      .withRule(copy, [&](const Expr &y, const Expr &grad) { return grad * one(y); });
-}
-
-} // namespace
-
 FailureOr<SmallVector<Value>> decompose(AtenOp op) {
   auto entry = decompositions().find(op.getCallee());
   if (entry == decompositions().end())
@@ -72,10 +47,8 @@ FailureOr<SmallVector<Value>> decompose(AtenOp op) {
       throw BadFormula("it has " + Twine(results.size()) + " results");
     for (auto [index, result] : llvm::enumerate(results)) {
       Expr value = result.cast(call.element(index)).expand(call.sizes(index));
-      const bool isHooked = llvm::any_of(op.getResult(index).getUsers(), llvm::IsaPred<HookOp>);
-      if (isHooked && isReadProduct(op, call))
-        value = throughResult(value);
-      else if (isHooked && !isView(op) && llvm::is_contained(op.getOperands(), value.value()))
+      if (call.isHooked(index) && !isView(op) &&
+          llvm::is_contained(op.getOperands(), value.value()))
         value = value.zip<WithEdgeOp>(value); // the hook must not move to the op before this one
       values.push_back((op.getNoGrad() ? value.map<DetachOp>() : value).value());
     }

@@ -113,8 +113,8 @@ SmallVector<Expr> batchNorm(Call call) {
 /// Picks each row's element with a mask, so that the loss fuses with the softmax before it.
 SmallVector<Expr> nllLoss(Call call) {
   enum Reduction : uint8_t { None, Mean, Sum };
-  const Expr scores =
-      call[0].rank() == 2 ? call[0] : call[0].reshape({1, product(call[0].sizes())});
+  const Expr given = call[0].flat();
+  const Expr scores = given.rank() == 2 ? given : given.reshape({1, product(given.sizes())});
   const Sizes column = {scores.sizes()[0], 1}, one = {1, 1};
   const auto [target, counted] = checkedTargets(call, scores.sizes());
 

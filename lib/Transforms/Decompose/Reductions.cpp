@@ -50,7 +50,7 @@ Expr variance(Call call) {
   const Sizes to = reducedByArgument(call, 1);
   const Expr centered = x - mean(x, to);
   const Expr freedom = count(x, to) - (call.isNone(2) ? x.like(Size(1)) : call[2]);
-  return (sum(centered * centered, to) / freedom.zip<MaximumOp>(freedom.like(0.0)))
+  return mean(centered * centered, to, freedom.zip<MaximumOp>(freedom.like(0.0)))
       .reshape(call.sizes());
 }
 
@@ -91,6 +91,31 @@ SmallVector<Expr> runningExtreme(Call call, ReduceKind kind) {
   return {x.gather(last, dim).reshape(call.sizes()), last.reshape(call.sizes())};
 }
 
+/// The same product, whose second derivative goes through its hooks unless it has a zero, as in
+/// eager. Its gradient is divided by the product before them, and multiplied by the one after.
+Expr throughHooks(Call call, const Expr &product) {
+  if (!call.isHooked() || call.tensor().rank() == 0)
+    return product;
+  auto one = [](const Expr &y) {
+    const Expr size = y.map<AbsOp>();
+    const Expr divides = ((size > 0) & (size < INFINITY)).reduce(ReduceKind::Min, reduced(y, {}));
+    const Expr safe = divides.select(y, y.like(1.0));
+    return y.like(1.0).zip<WithEdgeOp>(safe / safe.map<DetachOp>());
+  };
+  auto copy = [](const Expr &x) { return x.map<CopyOp>(); };
+  return product.cast(call.element())
+      .withRule(copy, [&](const Expr &y, const Expr &grad) { return grad / one(y); })
+      .withRule(copy, [&](const Expr &y, const Expr &grad) { return grad * one(y); });
+}
+
+Expr runningProduct(Call call) {
+  const auto [x, dim] = scanned(call);
+  // As in eager, the gradient for one step does not read the result.
+  if (x.sizes()[dim] == 1)
+    return x.map<CopyOp>().reshape(call.sizes());
+  return throughHooks(call, x.runningProduct(dim).reshape(call.sizes()));
+}
+
 Expr addmm(Call call) {
   Expr product = call.tensor(1).matmul(call.tensor(2)).widen();
   if (call.literal(4) != 1)
@@ -106,11 +131,12 @@ Expr addmm(Call call) {
 void addReductions(DecompositionTable &table) {
   constexpr unsigned floatOnly = Decomposition::FloatOnly, forwardOnly = Decomposition::ForwardOnly;
   table.add("sum", reduceAll<ReduceKind::Sum>);
-  table.add("prod", reduceAll<ReduceKind::Prod>);
+  table.add("prod", [](Call c) { return throughHooks(c, reduceAll<ReduceKind::Prod>(c)); });
   table.add("max", reduceAll<ReduceKind::Max>, forwardOnly);
   table.add("min", reduceAll<ReduceKind::Min>, forwardOnly);
   table.add("sum.dim_IntList", reduceDims<ReduceKind::Sum>);
-  table.add("prod.dim_int", reduceDims<ReduceKind::Prod>);
+  table.add("prod.dim_int",
+            [](Call c) { return throughHooks(c, reduceDims<ReduceKind::Prod>(c)); });
   table.add("amax", extremeOverDims<ReduceKind::Max>);
   table.add("amin", extremeOverDims<ReduceKind::Min>);
   table.add("any", reduceTruth<ReduceKind::Max, false>);
@@ -132,11 +158,7 @@ void addReductions(DecompositionTable &table) {
     const auto [x, dim] = scanned(c);
     return x.scan(ReduceKind::Sum, dim).reshape(c.sizes());
   });
-  table.add("cumprod", [](Call c) {
-    const auto [x, dim] = scanned(c);
-    // As in eager, the gradient for one step does not read the result.
-    return (x.sizes()[dim] == 1 ? x.map<CopyOp>() : x.runningProduct(dim)).reshape(c.sizes());
-  });
+  table.add("cumprod", runningProduct);
   table.add("mm bmm", [](Call c) { return c.tensor(0).matmul(c.tensor(1)); });
   table.add("addmm baddbmm", addmm);
   table.add("_assert_async.msg", [](Call c) {

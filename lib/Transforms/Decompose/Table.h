@@ -9,7 +9,11 @@ using Call = const AtenCall &;
 inline Expr sum(const Expr &x, const Sizes &to) { return x.reduce(ReduceKind::Sum, to); }
 /// How many elements go into each one of the reduction.
 Expr count(const Expr &x, const Sizes &to);
-inline Expr mean(const Expr &x, const Sizes &to) { return sum(x, to) / count(x, to); }
+/// The sum over `divisor`. That of no elements is NaN, which its second derivative is not.
+inline Expr mean(const Expr &x, const Sizes &to, const Expr &divisor) {
+  return product(x.sizes()) == 0 ? sum(x, to) + x.scalar(0) / divisor : sum(x, to) / divisor;
+}
+inline Expr mean(const Expr &x, const Sizes &to) { return mean(x, to, count(x, to)); }
 /// The sizes of the first argument, once those that argument `dims` lists are reduced.
 inline Sizes reducedByArgument(Call call, unsigned dims) {
   return reduced(call.tensor(), call.dims(dims, call.tensor().rank()));

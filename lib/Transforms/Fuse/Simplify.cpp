@@ -12,6 +12,30 @@ using namespace mlir;
 namespace trace {
 namespace {
 
+/// Replaces each slice that is just one piece. This is no fold, as before the backward is built it
+/// would leave the other pieces without their gradients of zeros.
+LogicalResult forwardPieces(ConcatOp concat, PatternRewriter &rewriter) {
+  const Hints hints(concat);
+  llvm::DenseMap<int64_t, std::pair<Size, Value>> pieces;
+  Size start = 0;
+  for (Value piece : concat.getPieces()) {
+    pieces[hints(start)] = {start, piece};
+    start += sizesOf(piece)[concat.getDim()];
+  }
+  bool changed = false;
+  for (Operation *user : llvm::make_early_inc_range(concat->getUsers())) {
+    auto slice = dyn_cast<SliceOp>(user);
+    if (!slice || slice.getDim() != concat.getDim() || slice.getStep() != 1)
+      continue;
+    const auto [at, piece] = pieces.lookup(hints(slice.getStart()));
+    if (piece && at == slice.getStart() && piece.getType() == slice.getType()) {
+      rewriter.replaceOp(slice, piece);
+      changed = true;
+    }
+  }
+  return success(changed);
+}
+
 /// Applies a concatenation's only user to each piece, so that the pieces need not be stored first.
 LogicalResult sinkConcat(ConcatOp concat, PatternRewriter &rewriter) {
   constexpr size_t maxPieces = 4;
@@ -44,7 +68,11 @@ LogicalResult sinkConcat(ConcatOp concat, PatternRewriter &rewriter) {
   }
   const unsigned along =
       permute ? llvm::find(permute.getDims(), dim) - permute.getDims().begin() : dim;
+  const SmallVector<Value> sliced(user->getOperands());
   rewriter.replaceOp(user, Expr::concat(pieces, along).value());
+  for (Value operand : sliced)
+    if (auto other = operand.getDefiningOp<ConcatOp>())
+      (void)forwardPieces(other, rewriter);
   return success();
 }
 
@@ -146,6 +174,7 @@ LogicalResult selectByConstant(SelectOp select, PatternRewriter &rewriter) {
 void simplifyForFusion(Block &block, const FuseOptions &options) {
   MLIRContext *context = block.getParentOp()->getContext();
   RewritePatternSet patterns(context);
+  patterns.add(forwardPieces, /*benefit=*/2);
   patterns.add(flattenConcat).add(sinkConcat).add(transposeOperands).add(accumulateWide);
   patterns.add(generateMatmul).add(dropCopy).add(selectByConstant).add(FullLikeOp::canonicalize);
   addWalkPatterns(patterns, options.longestWalk);

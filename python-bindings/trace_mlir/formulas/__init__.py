@@ -26,6 +26,11 @@ from .table import FORMULAS
 _SLOW_WHEN_LARGE = re.compile(r"(adaptive_)?max_pool\dd.*|im2col|col2im")
 #: In a second derivative, eager gives the input of these a gradient of zeros, rather than none.
 _ONLY_COMPARES = re.compile(r"(hardshrink|softshrink|hardtanh|leaky_relu|threshold)_backward")
+#: And so it does for these, whose backwards do not read their input at all.
+_IGNORES_INPUT = re.compile(
+    r"(_?adaptive_|fractional_)?(avg|max)_pool\dd(_with_indices)?|(reflection|replication)_pad\dd"
+    r"|nll_loss2d_forward"
+)
 _MOST_ELEMENTS = 2**13
 _SMOOTH = re.compile(
     r"_?upsample_(nearest|nearest_exact|linear|bilinear|trilinear|bicubic)\dd|replication_pad\dd"
@@ -73,6 +78,11 @@ def suits_library(call: Call) -> bool:
 def has_eagers_gradient(op: OpOverload[..., Any]) -> bool:
     """Whether its formula has no kink, and is differentiated in place of recording a backward."""
     return op.namespace == "aten" and bool(_SMOOTH.fullmatch(base_name(op)))
+
+
+def has_flat_gradient(op: OpOverload[..., Any]) -> bool:
+    """Whether eager's gradient has an edge to an input that it does not depend on."""
+    return op.namespace == "aten" and bool(_IGNORES_INPUT.fullmatch(base_name(op)))
 
 
 def reads_statistics(op: OpOverload[..., Any]) -> bool:

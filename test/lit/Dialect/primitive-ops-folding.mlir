@@ -84,16 +84,12 @@ trace.func @transpose_of_a_square_stays(%x: tensor<2x2xf32>) -> tensor<2x2xf32> 
   trace.return %y : tensor<2x2xf32>
 }
 
-// Only a slice that is exactly one piece folds.
-// CHECK-LABEL: @slices_of_a_concat(
-// CHECK-SAME:    %{{[^:]+}}: tensor<2x4xf32>, %[[W:[^:]+]]:
-// CHECK:         %[[ACROSS:.+]] = trace.slice %{{.+}} from 1
-// CHECK:         %[[STEPPED:.+]] = trace.slice %{{.+}} step 2
-// CHECK:         trace.return %[[W]], %[[ACROSS]], %[[STEPPED]]
-trace.func @slices_of_a_concat(%x: !m, %w: !m) -> (!m, !m, !m) {
+// The other piece must still get its gradient of zeros.
+// CHECK-LABEL: @slice_of_a_concat_stays(
+// CHECK-NEXT:    trace.concat
+// CHECK-NEXT:    trace.slice
+trace.func @slice_of_a_concat_stays(%x: !m, %w: !m) -> !m {
   %both = trace.concat %x, %w dim 0 : (!m, !m) -> tensor<4x4xf32>
   %piece = trace.slice %both dim 0 from 2 : tensor<4x4xf32> -> !m
-  %across = trace.slice %both dim 0 from 1 : tensor<4x4xf32> -> !m
-  %stepped = trace.slice %both dim 0 from 0 step 2 : tensor<4x4xf32> -> !m
-  trace.return %piece, %across, %stepped : !m, !m, !m
+  trace.return %piece : !m
 }

@@ -84,6 +84,20 @@ trace.func @pieces_are_written_in_place(%x: !square) -> tensor<16x8xf32> {
   trace.return %y : tensor<16x8xf32>
 }
 
+// CHECK-LABEL: @a_slice_that_is_one_piece_needs_no_other(
+// CHECK:         trace.kernel
+// CHECK-NOT:     trace.sin
+// CHECK:         trace.cos
+// CHECK-NOT:     trace.sin
+// CHECK:         trace.return
+trace.func @a_slice_that_is_one_piece_needs_no_other(%x: !square) -> !square {
+  %sin = trace.sin %x : !square
+  %cos = trace.cos %x : !square
+  %both = trace.concat %sin, %cos dim 0 : (!square, !square) -> tensor<16x8xf32>
+  %y = trace.slice %both dim 0 from 8 : tensor<16x8xf32> -> !square
+  trace.return %y : !square
+}
+
 // CHECK-LABEL: @matmul_splits_kernels_and_reads_views(
 // CHECK:         %[[EXP:.+]] = trace.kernel
 // CHECK:         %[[FLIPPED:.+]] = trace.view %[[EXP]] at 0 strides [1, 32]
