@@ -1,6 +1,5 @@
 """Runs a program in eager and through Trace, as a caller might, and compares what it sees."""
 
-import itertools
 import os
 import random
 import re
@@ -12,6 +11,7 @@ import torch
 import trace_mlir
 from checks import compile_with_trace, layout_of, ramp_like
 from torch._dispatch.python import enable_python_dispatcher
+from torch._dynamo.utils import counters
 from torch._subclasses import FakeTensorMode
 
 from .generator import Generator
@@ -23,9 +23,12 @@ _COTANGENTS = [
     lambda y: torch.ones_like(y).copy_(ramp_like(y)),
 ]
 #: Trace may be this many times further from eager than eager is from itself under `Jitter`.
-_JITTER_FACTOR, _MOST_JITTERS = 3, 40
+_JITTER_FACTOR = 3
+#: It gives up after this many jitters in a row that explain no further element.
+_PATIENCE = 40
 #: Given an infinity, these may give NaN where eager's order of operations gives an infinity.
 _REGROUPED = re.compile(r"\.var\(|_norm|gelu|silu|prod\(")
+_MOST_ATTEMPTS = 50
 _FAULTS = ("compiling it failed", "tracing it raised")
 
 
@@ -73,7 +76,7 @@ def observe(function, program, device):
         outputs = function(*arguments)
         seen = {"output": outputs, "layout": list(map(layout_of, outputs)), "argument": arguments}
         if "autograd.grad" in program.source:  # a gradient may have other strides than in eager
-            del seen["layout"]
+            seen["layout"] = [y.requires_grad for y in outputs]
         updated = [x for leaf, x in made if x is not leaf]
         roots = [y for y in (*outputs, *updated) if y.requires_grad]
         leaves = [leaf for leaf, _ in made if leaf.requires_grad]
@@ -95,18 +98,20 @@ def in_eager(program, device="cpu"):
 
 def random_program(seed, device="cpu"):
     """The first program of this seed that eager accepts, and what eager gives."""
-    for attempt in itertools.count():
+    for attempt in range(_MOST_ATTEMPTS):
         try:
             program = Generator(f"{seed}.{attempt}").program()
-        except Exception:  # it does not run at its second sizes, say
+        except (RuntimeError, IndexError, ValueError):  # it does not run at its second sizes, say
             continue
         if expected := in_eager(program, device):
             return program, expected
+    raise RuntimeError(f"eager accepts none of the programs of seed {seed}")
 
 
 def _through_trace(program, device):
     """What the caller sees, and why any graph ran in eager."""
     settings = program.settings
+    counters.clear()
     options = {"passes": ",".join(settings.passes), "cpu": settings.cpu or ""}
     function = compile_with_trace(program.build(), dynamic=settings.dynamic, options=options)
     with (
@@ -152,7 +157,9 @@ def compare(program, device, actual, expected):
     if not unexplained:
         return Verdict("same")
     swaps = bool(_REGROUPED.search(program.source))
-    for seed in range(_MOST_JITTERS):
+    left = []
+    while len(left) <= _PATIENCE or left[-1] < left[-1 - _PATIENCE]:
+        seed = len(left)
         with Jitter(seed, "trace-autocast" in program.settings.passes, swaps):
             moved = observe(program.build(), program, device)
         for name, where in unexplained.items():
@@ -160,6 +167,7 @@ def compare(program, device, actual, expected):
         unexplained = {name: where for name, where in unexplained.items() if where.any()}
         if not unexplained:
             return Verdict("rounding")
+        left.append(sum(int(where.sum()) for where in unexplained.values()))
     name, where = next(iter(unexplained.items()))
     index = tuple(where.nonzero()[0].tolist())
     return Verdict(
@@ -192,7 +200,9 @@ def _makes_non_finite(program, device):
     return watch.has_seen
 
 
-def _updates_an_input(program, device):
+def _updates_an_input_after_a_break(program, device):
+    if not counters["graph_break"]:
+        return False
     arguments = [each.make(device)[1] for each in program.calls[0].values()]
     before = [x._version for x in arguments]
     program.build()(*arguments)
@@ -214,7 +224,8 @@ def judge(program, expected, device="cpu"):
         actual, fallbacks = _leniently(program, device)
     except Exception as error:
         # Overwriting an input before the backward may raise where eager would not.
-        if "modified by an inplace operation" in str(error) and _updates_an_input(program, device):
+        is_stale = "modified by an inplace operation" in str(error)
+        if is_stale and _updates_an_input_after_a_break(program, device):
             return Verdict("refused", str(error))
         if type(error).__name__ == "TorchRuntimeError" and _dynamo_refuses(program, device):
             return Verdict("refused", str(error))

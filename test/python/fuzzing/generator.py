@@ -50,12 +50,11 @@ class Generator:
         settings, calls = self.settings(), [self.inputs]
         if settings.second_order or "autograd.grad" in source:  # Trace raises an error for these
             source = re.sub(r".*@.*(once_differentiable|opaque)\n", "", source)
-            # A pool's second derivative is absent, not zeros, which these backwards can tell.
-            if "_pool" in source and re.search("Function|register_hook", source):
-                raise ValueError("it would show a known difference")
         if settings.dynamic:
             larger = {size: size + 6 * self.random.randint(0, 3) * (size > 1) for size in shape}
             calls.append(self.inputs_for([larger[size] for size in shape]))
+        if settings.hooks_outputs or "register_hook" in source:  # see the known differences
+            calls = [{name: replace(x, is_view=False) for name, x in c.items()} for c in calls]
         return Program(source, tuple(calls), settings)
 
     def first_shape(self):
@@ -123,6 +122,7 @@ class Generator:
             requires_grad=self.chance(0.85),
             values=self.values if self.chance(0.7) else "normal",
             is_leaf=self.chance(0.85),
+            is_view=self.chance(0.3),
         )
         self.names.append(name)
         if not self.inputs[name].is_leaf:
@@ -174,7 +174,9 @@ class Generator:
         return formula(self.random, [name, *others], rank, depth, self.unary_functions)
 
     def unary(self, name):
-        self.define(self.pick_from(UNARY + PARTIAL * 2 * (self.values == "special")).format(name))
+        # At NaN, eager's gradient of hardtanh depends on the element's position.
+        others = PARTIAL * 2 if self.values == "special" else ["F.hardtanh({0})"]
+        self.define(self.pick_from(UNARY + others).format(name))
 
     def binary(self, name):
         choices = BINARY + ["{0} / {1}"] * (self.values == "special")
@@ -294,6 +296,7 @@ class Generator:
         choices = [
             f"F.avg_pool1d({rows}, 2, padding=1)",
             f"F.max_pool1d({rows}, 3, 2, padding=1)",
+            f"F.pad({rows}, (1, 0), '{self.pick_from(['reflect', 'replicate'])}')",
             f"F.batch_norm({name}, None, None, training=True, eps=0.1)",
             f"{name}.sort(stable=True, dim={self.dim(name)}).values",
             f"{name}.logcumsumexp({self.dim(name)})",

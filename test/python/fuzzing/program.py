@@ -35,6 +35,8 @@ class Input:
     values: str | int = "normal"
     #: Only what is not a leaf can be updated in place with grad.
     is_leaf: bool = True
+    #: Whether one that is not a leaf is a view, whose base an update changes too.
+    is_view: bool = False
 
     def _draw(self, shape):
         generator = torch.Generator().manual_seed(self.seed)
@@ -63,7 +65,9 @@ class Input:
         tensor = tensor.permute([order.index(dim) for dim in range(rank)])
         tensor = tensor[tuple(slice(a, None, b) for a, b in zip(starts, steps, strict=True))]
         leaf = tensor.expand(self.shape).detach().requires_grad_(self.requires_grad)
-        return leaf, leaf if self.is_leaf else leaf.clone()
+        if self.is_leaf:
+            return leaf, leaf
+        return leaf, leaf.clone()[...] if self.is_view else leaf.clone()
 
 
 @dataclass(frozen=True)

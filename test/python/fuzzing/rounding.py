@@ -4,6 +4,7 @@ from math import inf, nan
 from zlib import crc32
 
 import torch
+from torch._decomp import decomposition_table
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map_only
 
@@ -16,6 +17,8 @@ _EXACT = set(
 )
 #: By seed, what NaN, infinity and minus infinity become.
 _SWAPS = {1: (nan, nan, nan), 2: (inf, inf, -inf), 3: (-inf, inf, -inf)}
+#: These cancel inside, where `tanh` or `erf` is near -1, so each of their steps is moved.
+_STEPWISE = {"gelu", "gelu_backward"}
 _MATMULS = {"mm", "bmm", "mv", "dot"}
 
 
@@ -28,6 +31,8 @@ class Jitter(TorchDispatchMode):
     def __init__(self, seed, matmuls_are_narrow, forward_is_regrouped):
         super().__init__()
         self.phase, self.matmuls_are_narrow = seed * 1.7, matmuls_are_narrow
+        # At times an operator moves all values one way, which turns many close comparisons at once.
+        self.spread = 0 if seed % 4 == 0 and seed else 1e9 * (1 + self.phase)
         self.swaps = _SWAPS.get(seed % 8)
         self.forward_is_regrouped = forward_is_regrouped
 
@@ -38,9 +43,7 @@ class Jitter(TorchDispatchMode):
         unit = torch.finfo(torch.bfloat16 if is_narrow else tensor.dtype).eps
         wide = tensor.double()
         mantissa = wide.abs().nan_to_num(0, 0).frexp().mantissa
-        shift = (
-            (mantissa * 1e9 * (1 + self.phase) + self.phase + crc32(name.encode())).sin() * 2 * unit
-        )
+        shift = (mantissa * self.spread + self.phase + crc32(name.encode())).sin() * 2 * unit
         # A backward adds up the gradients of equal values before it multiplies them.
         if self.swaps and (self.forward_is_regrouped or torch._C._current_graph_task_id() >= 0):
             wide = wide.nan_to_num(*self.swaps)
@@ -50,6 +53,10 @@ class Jitter(TorchDispatchMode):
         name = op._opname.removesuffix("_")
         if op.is_view or name in _EXACT or torch.Tag.inplace_view in op.tags:
             return op(*args, **(kwargs or {}))
+
+        if name in _STEPWISE and args[0].dtype in (torch.float32, torch.float64):
+            with self:
+                return decomposition_table[op](*args, **(kwargs or {}))
 
         def move(tensor):
             return self._moved(tensor, name)
