@@ -132,7 +132,11 @@ private:
       return whole;
     Operation *again = builder.clone(*tensor.view);
     again->setOperand(0, whole);
-    return again->getResult(0);
+    const Expr view(builder, again->getResult(0));
+    // In eager, the zeros that an empty one gives its base do not depend on its cotangent.
+    const bool isCutOff =
+        view.element().isFloat() && product(view.sizes()) == 0 && !isa<DetachOp>(again);
+    return (isCutOff ? view.zip<WithEdgeOp>(view.map<TruncOp>()) : view).value();
   }
 
   Value latest(const Tensor &tensor) const {

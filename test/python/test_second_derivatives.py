@@ -222,3 +222,15 @@ def test_the_mean_of_nothing_adds_no_nan(reduce):
         return y, torch.autograd.grad(slope.sum() + w.sum(), w)
 
     check_scenario(scenario)
+
+
+def test_an_empty_view_that_is_updated_adds_no_nan():
+    def function(x, w):
+        return (x + 1).unflatten(0, [-1, 2]).zero_().logsumexp(0).sin() * w
+
+    def scenario(compile):
+        x, w = torch.ones(0, requires_grad=True), torch.ones(2, requires_grad=True)
+        (slope,) = torch.autograd.grad(compile(function)(x, w).sum(), x, create_graph=True)
+        return torch.autograd.grad(slope.sum() + w.sum(), w)
+
+    check_scenario(scenario)
