@@ -73,6 +73,8 @@ def _check(seeds, options):
 def _warm_up():
     """Imports what each child would. It starts no threads, which a fork would lose."""
     torch.set_num_threads(1)
+    # Dynamo flushes the CPU's caches to time its guards, which would be a sixth of the run.
+    torch._dynamo.guards.profile_guard_manager = lambda *_: 0
     source = "def program(x):\n    return x.flatten().clamp(0, 1).var(),\n"
     program = Program(
         source, ({"x": Input((4, 3), torch.float32, requires_grad=True)},), Settings(dynamic=True)
