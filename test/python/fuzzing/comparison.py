@@ -1,5 +1,6 @@
 """Runs a program in eager and through Trace, as a caller might, and compares what it sees."""
 
+import itertools
 import os
 import random
 import re
@@ -135,6 +136,21 @@ def _predicted(program, device, name):
         return layout_of(program.build()(*map(mode.from_tensor, arguments))[int(index)])
 
 
+def _rounded_otherwise(program, device):
+    """What eager gives in `float64`, as some kernels add up in a half type; then jittered."""
+
+    def widened(each):
+        return replace(each, dtype=torch.float64) if each.dtype.is_floating_point else each
+
+    if wide := in_eager(program.with_inputs(lambda _, each: widened(each)), device):
+        yield wide
+    swaps = bool(_REGROUPED.search(program.source))
+    for seed in itertools.count():
+        with Jitter(seed, "trace-autocast" in program.settings.passes, swaps):
+            moved = observe(program.build(), program, device)
+        yield moved
+
+
 def compare(program, device, actual, expected):
     for name in expected:
         if _form(actual.get(name)) != _form(expected[name]) and not (
@@ -156,18 +172,16 @@ def compare(program, device, actual, expected):
     unexplained = {name: error > 0 for name, error in excess.items() if (error > 0).any()}
     if not unexplained:
         return Verdict("same")
-    swaps = bool(_REGROUPED.search(program.source))
     left = []
-    while len(left) <= _PATIENCE or left[-1] < left[-1 - _PATIENCE]:
-        seed = len(left)
-        with Jitter(seed, "trace-autocast" in program.settings.passes, swaps):
-            moved = observe(program.build(), program, device)
+    for moved in _rounded_otherwise(program, device):
         for name, where in unexplained.items():
             where &= excess[name] > _JITTER_FACTOR * distance(moved[name], expected[name])
         unexplained = {name: where for name, where in unexplained.items() if where.any()}
         if not unexplained:
             return Verdict("rounding")
         left.append(sum(int(where.sum()) for where in unexplained.values()))
+        if len(left) > _PATIENCE and left[-1] == left[-1 - _PATIENCE]:
+            break
     name, where = next(iter(unexplained.items()))
     index = tuple(where.nonzero()[0].tolist())
     return Verdict(

@@ -53,9 +53,10 @@ class Generator:
         if settings.dynamic:
             larger = {size: size + 6 * self.random.randint(0, 3) * (size > 1) for size in shape}
             calls.append(self.inputs_for([larger[size] for size in shape]))
+        program = Program(source, tuple(calls), settings)
         if settings.hooks_outputs or "register_hook" in source:  # see the known differences
-            calls = [{name: replace(x, is_view=False) for name, x in c.items()} for c in calls]
-        return Program(source, tuple(calls), settings)
+            return program.with_inputs(lambda _, each: replace(each, is_view=False))
+        return program
 
     def first_shape(self):
         shape = [self.pick_from(SIZES) for _ in range(self.random.randint(1, 4))]

@@ -7,7 +7,7 @@ import math
 import random
 import runpy
 import tempfile
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import torch
@@ -107,6 +107,10 @@ class Program:
         path = _folder() / f"program_{hashlib.sha1(text.encode()).hexdigest()}.py"
         path.write_text(text)
         return runpy.run_path(str(path))["program"]
+
+    def with_inputs(self, change):
+        calls = [{name: change(name, each) for name, each in call.items()} for call in self.calls]
+        return replace(self, calls=tuple(calls))
 
     def __str__(self):
         inputs = [f"{name} = {each}" for call in self.calls for name, each in call.items()]

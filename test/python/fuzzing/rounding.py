@@ -1,6 +1,5 @@
 """Tells a rounding error from a wrong result, by how far eager moves when it rounds otherwise."""
 
-import contextlib
 from math import inf, nan
 from zlib import crc32
 
@@ -23,19 +22,6 @@ _STEPWISE = {"gelu", "gelu_backward"}
 _MATMULS = {"mm", "bmm", "mv", "dot"}
 
 
-def _rounded_once(op, args, kwargs):
-    """Some of eager's kernels add up in a half type, and are then far from the exact result."""
-    result = op(*args, **kwargs)
-    wide = tree_map_only(torch.Tensor, lambda x: x.double() if x.is_floating_point() else x, args)
-    with contextlib.suppress(RuntimeError):  # another argument names the type
-        for narrow, exact in zip(
-            tree_leaves(result), tree_leaves(op(*wide, **kwargs)), strict=True
-        ):
-            if isinstance(narrow, torch.Tensor) and "empty" not in op._opname:
-                narrow.copy_(exact)
-    return result
-
-
 class Jitter(TorchDispatchMode):
     """Moves the operands and results of arithmetic by up to two units in the last place.
 
@@ -47,7 +33,7 @@ class Jitter(TorchDispatchMode):
         self.phase, self.matmuls_are_narrow = seed * 1.7, matmuls_are_narrow
         # At times an operator moves all values one way, which turns many close comparisons at once.
         self.spread = 0 if seed % 4 == 0 and seed else 1e9 * (1 + self.phase)
-        self.swaps, self.widens = _SWAPS.get(seed % 8), seed == 5
+        self.swaps = _SWAPS.get(seed % 8)
         self.forward_is_regrouped = forward_is_regrouped
 
     def _moved(self, tensor, name):
@@ -79,8 +65,6 @@ class Jitter(TorchDispatchMode):
             moved = move(tensor)
             return tensor if moved is tensor else tensor.copy_(moved)
 
-        if self.widens and not op._schema.is_mutable:
-            return _rounded_once(op, args, kwargs or {})
         kept = int(op._schema.is_mutable)
         moved = tree_map_only(torch.Tensor, move, args[kept:])
         return tree_map_only(

@@ -9,11 +9,6 @@ import torch
 from .program import Input, Settings
 
 
-def _with_inputs(program, change):
-    calls = [{name: change(name, each) for name, each in call.items()} for call in program.calls]
-    return replace(program, calls=tuple(calls))
-
-
 def _with_tree(program, tree):
     """Without the arguments that the new source does not read."""
     entry = tree.body[-1]
@@ -80,15 +75,15 @@ def _simpler_sources(program):
 
 
 def _simpler_inputs(program):
-    yield _with_inputs(
-        program, lambda _, x: replace(x, dtype=torch.float64) if x.dtype.is_floating_point else x
+    yield program.with_inputs(
+        lambda _, x: replace(x, dtype=torch.float64) if x.dtype.is_floating_point else x
     )
     for target, described in program.calls[0].items():
         for field in fields(Input)[3:]:
             if field.name != "values" or described.dtype.is_floating_point:
                 plain = {field.name: field.default}
-                yield _with_inputs(
-                    program, lambda name, x, t=target, p=plain: replace(x, **p) if name == t else x
+                yield program.with_inputs(
+                    lambda name, x, t=target, p=plain: replace(x, **p) if name == t else x
                 )
     sizes = {size for call in program.calls for each in call.values() for size in each.shape}
     for old in sorted(sizes, reverse=True):
@@ -98,7 +93,7 @@ def _simpler_inputs(program):
                 shape = tuple(new if size == old else size for size in x.shape)
                 return replace(x, shape=shape, values=new if x.values == old else x.values)
 
-            yield _with_inputs(program, resized)
+            yield program.with_inputs(resized)
 
 
 def shrink(program, still_fails):
