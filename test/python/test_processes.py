@@ -193,6 +193,7 @@ def check_that_ctrl_c_abandons(compiling):
         wait_until(is_compiling)
         os.kill(os.getpid(), signal.SIGINT)
 
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
     wait_until(lambda: not is_compiling())
     misses = _native.cache_counts()[1]
     with ThreadPoolExecutor() as pool, pytest.raises(KeyboardInterrupt):
