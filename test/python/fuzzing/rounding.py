@@ -19,6 +19,8 @@ _EXACT = set(
 _SWAPS = {1: (nan, nan, nan), 2: (inf, inf, -inf), 3: (-inf, inf, -inf)}
 #: These cancel inside, where `tanh` or `erf` is near -1, so each of their steps is moved.
 _STEPWISE = {"gelu", "gelu_backward"}
+#: Trace adds up to this many terms one after another, so that their errors may all go one way.
+_LONGEST_RUN = 512
 _MATMULS = {"mm", "bmm", "mv", "dot"}
 
 
@@ -36,11 +38,13 @@ class Jitter(TorchDispatchMode):
         self.swaps = _SWAPS.get(seed % 8)
         self.forward_is_regrouped = forward_is_regrouped
 
-    def _moved(self, tensor, name):
+    def _moved(self, tensor, name, terms=1):
         if not tensor.is_floating_point() or tensor._is_zerotensor() or tensor.is_meta:
             return tensor
         is_narrow = self.matmuls_are_narrow and name in _MATMULS and tensor.dtype == torch.float32
         unit = torch.finfo(torch.bfloat16 if is_narrow else tensor.dtype).eps
+        if unit < 1e-6:  # half types are added up in float32
+            unit *= min(max(terms / 32, 1), _LONGEST_RUN / 32)
         wide = tensor.double()
         mantissa = wide.abs().nan_to_num(0, 0).frexp().mantissa
         shift = (mantissa * self.spread + self.phase + crc32(name.encode())).sin() * 2 * unit
@@ -62,7 +66,8 @@ class Jitter(TorchDispatchMode):
             return self._moved(tensor, name)
 
         def move_in_place(tensor):
-            moved = move(tensor)
+            terms = args[0].numel() // max(tensor.numel(), 1) if name in ("sum", "mean") else 1
+            moved = self._moved(tensor, name, terms)
             return tensor if moved is tensor else tensor.copy_(moved)
 
         kept = int(op._schema.is_mutable)
