@@ -107,7 +107,11 @@ void CudaLauncher::launch(unsigned index, std::span<const Slot> operands,
     pending.back().arguments.push_back(addressOf(*buffer));
     if (!usesGraphs && !device.is_cpu())
       continue;
-    held.push_back({buffer->storage(), buffer->const_data_ptr(), bytesOf(*buffer)});
+    // An empty broadcast has an element all the same, which a kernel may touch.
+    const c10::Storage &storage = buffer->storage();
+    held.push_back(buffer->numel() == 0
+                       ? Buffer{storage, storage.data(), storage.nbytes()}
+                       : Buffer{storage, buffer->const_data_ptr(), bytesOf(*buffer)});
     heldBytes += held.back().bytes;
   }
   pending.back().arguments.append(symbols);

@@ -142,6 +142,10 @@ def test_an_empty_broadcast_is_not_read(memory, device):
     check_step(lambda x: (x.cos(), x.exp().sum(1), x.sin().sum(0)), x)
 
 
+def test_an_empty_result_may_have_a_stride_of_zero(device):
+    check_step(lambda x: x.clone(), torch.ones(1, device=device).expand(0).requires_grad_())
+
+
 def test_the_extreme_of_one_nan_has_no_finite_gradient(device):
     x = torch.tensor([[torch.nan], [2.0]], device=device, requires_grad=True)
     check_step(lambda x: x.amax(1), x)
