@@ -16,7 +16,7 @@ from torch._dynamo.utils import counters
 from torch._subclasses import FakeTensorMode
 
 from .generator import Generator
-from .rounding import Jitter, NonFiniteWatch, distance, usual_error
+from .rounding import ExactCancellation, Jitter, NonFiniteWatch, distance, usual_error
 
 _COTANGENTS = [
     ramp_like,
@@ -137,13 +137,17 @@ def _predicted(program, device, name):
 
 
 def _rounded_otherwise(program, device):
-    """What eager gives in `float64`, as some kernels add up in a half type; then jittered."""
+    """What eager gives in `float64`, as some kernels add up in a half type; and then perturbed."""
 
     def widened(each):
         return replace(each, dtype=torch.float64) if each.dtype.is_floating_point else each
 
     if wide := in_eager(program.with_inputs(lambda _, each: widened(each)), device):
         yield wide
+    if "_norm" in program.source:
+        with ExactCancellation():
+            cancelled = observe(program.build(), program, device)
+        yield cancelled
     swaps = bool(_REGROUPED.search(program.source))
     for seed in itertools.count():
         with Jitter(seed, "trace-autocast" in program.settings.passes, swaps):

@@ -77,6 +77,17 @@ class Jitter(TorchDispatchMode):
         )
 
 
+class ExactCancellation(TorchDispatchMode):
+    """Gives zeros where a norm's backward leaves only rounding noise, as it does for a mean."""
+
+    def __torch_dispatch__(self, op, types, args=(), kwargs=None):
+        results = op(*args, **(kwargs or {}))
+        if op._opname.endswith("norm_backward") and results[0] is not None and args[0].numel():
+            noise = 8 * torch.finfo(args[0].dtype).eps * args[0].abs().max()
+            results[0].masked_fill_(results[0].abs() <= noise, 0)
+        return results
+
+
 class NonFiniteWatch(TorchDispatchMode):
     has_seen = False
 
