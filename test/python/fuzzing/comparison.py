@@ -40,7 +40,8 @@ class Verdict:
     detail: str = ""
 
 
-def _differentiate(outputs, leaves, settings, seen):
+def _differentiate(outputs, leaves, program, seen):
+    settings = program.settings
     choose = random.Random(settings.usage or 0)
 
     def some(tensors):
@@ -56,7 +57,10 @@ def _differentiate(outputs, leaves, settings, seen):
         for output in some(outputs):
             assert output.grad_fn or output.is_leaf  # older versions crash on a stale history
             output.register_hook(lambda grad: None if grad is None else grad * 0.5 + bias)
-    wanted = some(leaves) + [y for y in outputs if settings.hooks_outputs and choose.random() < 0.3]
+    wanted = some(leaves)
+    # Two results of one Function share a node in eager: see the known differences.
+    if settings.hooks_outputs and "return y0, y1" not in program.source:
+        wanted = wanted + [y for y in outputs if choose.random() < 0.3]
     options = {"allow_unused": True, "create_graph": settings.second_order}
     if settings.runs_twice:
         seen["early gradient"] = torch.autograd.grad(
@@ -82,7 +86,7 @@ def observe(function, program, device):
         roots = [y for y in (*outputs, *updated) if y.requires_grad]
         leaves = [leaf for leaf, _ in made if leaf.requires_grad]
         if roots and leaves:
-            _differentiate(roots, leaves, program.settings, seen)
+            _differentiate(roots, leaves, program, seen)
         for kind, values in seen.items():
             observed |= {f"{kind} {index} of call {call}": x for index, x in enumerate(values)}
     return observed
