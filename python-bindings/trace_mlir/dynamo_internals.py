@@ -20,6 +20,7 @@ from torch._dynamo import compiled_autograd, config, convert_frame, exc, guards
 from torch._dynamo import variables as _variables
 from torch._dynamo.source import AttrSource, GlobalStateSource
 from torch._dynamo.symbolic_convert import InstructionTranslator, InstructionTranslatorBase
+from torch._dynamo.types import ConvertFrameReturn
 from torch._dynamo.variables.builder import GraphArg, wrap_fx_proxy
 from torch._functorch.autograd_function import autograd_function_apply
 from torch.fx.experimental._backward_state import BackwardState
@@ -366,6 +367,13 @@ def _patch(owner: Any, name: str, replacement: Callable[..., Any]) -> None:
     setattr(owner, name, patched)
 
 
+def _marks_on_a_real_context(code: types.CodeType, variables: dict[str, Any]) -> bool:
+    """Dynamo compiles the forward of a Function that runs in eager, and loses this mark there."""
+    return "mark_non_differentiable" in code.co_names and any(
+        issubclass(type(value), torch.autograd.function.FunctionCtx) for value in variables.values()
+    )
+
+
 def intercept(listener: Listener) -> None:
     def served(translator: Any) -> Frame | None:
         if compiled_autograd.compiled_autograd_enabled:  # it runs hooks and backwards itself
@@ -375,6 +383,8 @@ def intercept(listener: Listener) -> None:
     def compile_frame(original: Any, code: types.CodeType, *args: Any, **kwargs: Any) -> Any:
         if not listener.serves(args[4] if len(args) > 4 else kwargs["compiler_fn"]):
             return original(code, *args, **kwargs)
+        if _marks_on_a_real_context(code, args[1] if len(args) > 1 else kwargs["locals"]):
+            return ConvertFrameReturn()  # the frame runs in eager
         with (
             timing("dynamo"),
             _noting_failure(listener, code),

@@ -392,3 +392,25 @@ def test_a_returned_input_may_be_marked_as_not_differentiable(same):
             return grad + other
 
     check_step(lambda x: Both.apply(x * 2), torch.randn(3, requires_grad=True))
+
+
+def test_a_function_that_runs_in_eager_keeps_its_non_differentiable_mark():
+    class Pair(torch.autograd.Function):
+        @staticmethod
+        def forward(ctx, x):
+            first, second = x.cos(), x.sin()
+            ctx.mark_non_differentiable(second)
+            ctx.set_materialize_grads(False)
+            return first, second
+
+        backward = staticmethod(lambda ctx, grad, _: grad)
+
+    def function(x):
+        for _ in range(1):  # a break in a loop leaves the whole frame to eager
+            torch._dynamo.graph_break()
+        return Pair.apply(x)
+
+    def scenario(compile):
+        return [y.requires_grad for y in compile(function)(torch.ones(2, requires_grad=True))]
+
+    check_scenario(scenario)
